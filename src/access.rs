@@ -30,7 +30,8 @@ pub fn handle(request: Request<'_>) -> Outcome<'_> {
 /// What [`decide`] comes to for a request that is new, in a location with nothing but policies.
 #[inline(always)]
 fn decide_first<'r>(request: Request<'r>, policies: &'r [PolicyIndex]) -> Option<Outcome<'r>> {
-    let (main, visit) = (request.main(), request.begin_visit()?);
+    let main = request.main();
+    let visit = request.begin_visit()?;
     let worker = main.gate.as_ref()?.worker()?;
     if main.needs.key_text || worker.limiter.has_ranges() {
         return decide(request, policies);
@@ -45,12 +46,14 @@ fn decide_first<'r>(request: Request<'r>, policies: &'r [PolicyIndex]) -> Option
 /// Runs those of `policies` that are new to the request.
 #[inline(never)]
 pub fn decide<'r>(request: Request<'r>, policies: &'r [PolicyIndex]) -> Option<Outcome<'r>> {
-    let (location, main) = (request.location(), request.main());
+    let location = request.location();
+    let main = request.main();
     let gate = main
         .gate
         .as_ref()
         .filter(|_| !location.policies.is_empty())?;
-    let (worker, visit) = (gate.worker()?, request.begin_visit()?);
+    let worker = gate.worker()?;
+    let visit = request.begin_visit()?;
     #[cfg(feature = "faults")]
     crate::faults::inject(request, worker);
     if visit.queued.get().is_some() {
@@ -104,7 +107,8 @@ fn ask<'r>(
     policies: &[PolicyIndex],
     verdict: &Cell<Verdict>,
 ) -> Option<bool> {
-    let (view, sequel) = (View::new(request), Sequel { request, worker });
+    let view = View::new(request);
+    let sequel = Sequel { request, worker };
     let checked = (worker.limiter).check_into(
         &worker.clerk.roster,
         policies,
@@ -128,7 +132,8 @@ impl Listener for Sequel<'_> {
     }
 
     fn quota(&mut self, quota: Quota<'_>) {
-        let (request, pool) = (self.request, self.request.pool());
+        let request = self.request;
+        let pool = self.request.pool();
         if let Some((policy, state)) = pool
             .print(quota.policy_header())
             .zip(pool.print(quota.header()))

@@ -62,10 +62,8 @@ impl Clerk {
 impl Gate {
     /// It changes nothing in an inherited zone, since the reload may still fail.
     pub fn new(rules: Rules, main: &Main, opening: Opening<'_>) -> Result<Self> {
-        let (running, log) = (
-            opening.running.and_then(|main| main.gate.as_ref()),
-            opening.log,
-        );
+        let running = opening.running.and_then(|main| main.gate.as_ref());
+        let log = opening.log;
         let inherited = running.filter(|_| opening.is_inherited);
         let path = main.state_file.as_ref().filter(|_| !opening.is_test);
         let open = |path: &PathBuf| StateFile::open(path, opening.worker_user, running.is_none());

@@ -46,7 +46,8 @@ pub fn refuses(greeting: &Greeting<'_>) -> bool {
         address: greeting.address,
         fingerprints: greeting.fingerprints,
     };
-    let (policies, reporter) = (&main.at_handshake, Reporter(greeting, &worker.events));
+    let policies = &main.at_handshake;
+    let reporter = Reporter(greeting, &worker.events);
     let refused = (worker.limiter)
         .refuses_handshake(&gate.roster, policies, caller, nginx::now(), reporter)
         .inspect_err(|&stuck| worker.events.stuck(stuck))

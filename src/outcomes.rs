@@ -50,7 +50,8 @@ pub fn watch_if_used(conf: &mut Conf<'_>, main: &mut Main) -> Result<()> {
 
 pub fn open(request: Request<'_>, tab: Tab) -> Option<()> {
     let first = &request.visit()?.tabs.first;
-    let (tab, next) = (Cell::new(Some(tab)), first.get());
+    let tab = Cell::new(Some(tab));
+    let next = first.get();
     first.set(Some(request.pool().keep(Link { tab, next })?));
     Some(())
 }
@@ -72,8 +73,10 @@ pub fn ending(request: Request<'_>, visit: &Visit<'_>) -> Ending {
 }
 
 fn close(request: Request<'_>, is_due: impl Fn(&Tab, &Roster) -> bool) -> Option<()> {
-    let (visit, gate) = (request.visit()?, request.main().gate.as_ref()?);
-    let (worker, view) = (gate.worker()?, View::new(request));
+    let visit = request.visit()?;
+    let gate = request.main().gate.as_ref()?;
+    let worker = gate.worker()?;
+    let view = View::new(request);
     let ending = ending(request, visit);
     for link in visit.tabs.links() {
         if let Some(tab) = link.tab.get().filter(|tab| is_due(tab, &gate.roster)) {
@@ -86,8 +89,10 @@ fn close(request: Request<'_>, is_due: impl Fn(&Tab, &Roster) -> bool) -> Option
 }
 
 fn count_bytes(request: Request<'_>) -> Option<()> {
-    let (tabs, gate) = (&request.visit()?.tabs, request.main().gate.as_ref()?);
-    let (worker, sent) = (gate.worker()?, request.bytes_sent());
+    let tabs = &request.visit()?.tabs;
+    let gate = request.main().gate.as_ref()?;
+    let worker = gate.worker()?;
+    let sent = request.bytes_sent();
     let more = sent.saturating_sub(tabs.bytes.replace(sent));
     for tab in tabs.links().filter_map(|link| link.tab.get()) {
         let counted = worker.limiter.send(&gate.roster, &tab, more, nginx::now());

@@ -56,10 +56,8 @@ pub fn portrait(request: Request<'_>) -> Option<&Portrait> {
 /// Counts a request that has not been counted.
 #[inline(never)]
 fn observe(request: Request<'_>) -> Option<&Option<Portrait>> {
-    let (gate, known) = (
-        request.main().gate.as_ref()?,
-        &request.begin_visit()?.portrait,
-    );
+    let gate = request.main().gate.as_ref()?;
+    let known = &request.begin_visit()?.portrait;
     // Set first, for a profile that has one of its own variables in its key.
     known.set(Some(&None));
     let limiter = &gate.worker()?.limiter;

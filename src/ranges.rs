@@ -9,11 +9,9 @@ use crate::nginx::{self, Outcome, Request};
 /// `None` leaves the request to the policies.
 #[inline(never)]
 pub fn rule(request: Request<'_>) -> Option<Outcome<'_>> {
-    let (gate, visit, now) = (
-        request.main().gate.as_ref()?,
-        request.visit()?,
-        nginx::now().monotonic,
-    );
+    let gate = request.main().gate.as_ref()?;
+    let visit = request.visit()?;
+    let now = nginx::now().monotonic;
     let ruling = (gate.worker()?.limiter).ruling(&gate.roster, request.address()?, now)?;
     if visit.ruled.replace(Some(ruling.order)).is_none() {
         gate.note(Occasion::Ruled(ruling.order));

@@ -76,7 +76,8 @@ pub fn retry_after(request: Request<'_>) -> Option<&[u8]> {
 fn dry_run(request: Request<'_>) -> Option<&[u8]> {
     let (verdict, roster) = verdict(request)?;
     let rehearsal = verdict.dry_run?;
-    let (policy, action) = (roster.policy(rehearsal.policy), rehearsal.action(roster));
+    let policy = roster.policy(rehearsal.policy);
+    let action = rehearsal.action(roster);
     let parts = [policy.name(), ":", action.name()];
     let length = parts.iter().map(|part| part.len()).sum();
     Some(

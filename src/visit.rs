@@ -65,7 +65,8 @@ impl<'r> Visit<'r> {
         policies: &'r [PolicyIndex],
         request: Request<'r>,
     ) -> Option<&'r [PolicyIndex]> {
-        let (met, pool) = (self.met.get(), request.pool());
+        let met = self.met.get();
+        let pool = request.pool();
         if policies.is_empty() || std::ptr::eq(met, policies) {
             return None;
         }

@@ -54,10 +54,8 @@ pub fn file(request: Request<'_>) -> Option<&'static File> {
     let Service::Api { prefix, .. } = request.location().service.as_deref()? else {
         return None;
     };
-    let (path, is_read) = (
-        within(request, prefix),
-        matches!(request.method(), b"GET" | b"HEAD"),
-    );
+    let path = within(request, prefix);
+    let is_read = matches!(request.method(), b"GET" | b"HEAD");
     (FILES.iter()).find(|file| is_read && file.path.as_bytes() == path)
 }
 

@@ -102,10 +102,8 @@ fn serve<'r>(request: Request<'r>, service: &Service) -> Option<Outcome<'r>> {
     if let Some(file) = dashboard::file(request) {
         return dashboard::send(request, file);
     }
-    let (visit, clerk) = (
-        request.begin_visit()?,
-        &request.main().gate.as_ref()?.worker()?.clerk,
-    );
+    let visit = request.begin_visit()?;
+    let clerk = &request.main().gate.as_ref()?.worker()?.clerk;
     // Each time, since a streamed body's length shows only once it has been read.
     if let Some(refusal) = refusal(request, service) {
         return send(request, JSON, refusal);
@@ -200,7 +198,8 @@ fn send<'r>(request: Request<'r>, media_type: &'static str, answer: Answer) -> O
     if let Some(methods) = answer.allow {
         request.add_header("Allow", methods.as_bytes())?;
     }
-    let (status, body) = (answer.status, request.pool().hold(answer.body)?);
+    let status = answer.status;
+    let body = request.pool().hold(answer.body)?;
     Some(Outcome::Send {
         status,
         media_type,

@@ -15,7 +15,8 @@ pub fn ask<'r>(request: Request<'r>, ticket: Ticket, answer: &str) -> Option<Out
     if !may_ask(request)? {
         return say(request, 429, "too many checks from this address\n");
     }
-    let (pool, check) = (request.pool(), captcha.check(answer, request.address()));
+    let pool = request.pool();
+    let check = captcha.check(answer, request.address());
     let errand = &*pool.keep(Errand::Provider(ticket, Reply::default()))?;
     request.visit()?.errand.set(Some(errand));
     let Errand::Provider(_, reply) = errand else {
@@ -31,8 +32,10 @@ pub fn ask<'r>(request: Request<'r>, ticket: Ticket, answer: &str) -> Option<Out
 
 /// Counts the check under the policy for checks.
 fn may_ask(request: Request<'_>) -> Option<bool> {
-    let (main, view) = (request.main(), View::new(request));
-    let (gate, policies) = (main.gate.as_ref()?, main.captcha_checks.as_slice());
+    let main = request.main();
+    let view = View::new(request);
+    let gate = main.gate.as_ref()?;
+    let policies = main.captcha_checks.as_slice();
     let worker = gate.worker()?;
     let report = |event: Event<'_>| worker.events.report(request, &event);
     let verdict = worker

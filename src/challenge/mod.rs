@@ -88,7 +88,8 @@ fn check_pass(request: Request<'_>) -> Option<&Pass> {
         if gate.is_due(&held) {
             set_cookie(request, &gate.renew(view, &held, is_secure(view, request)));
         }
-        let (id, kind) = (held.id(), held.kind());
+        let id = held.id();
+        let kind = held.kind();
         Some(&*request.pool().keep(Pass { id, kind })?)
     })
 }

@@ -209,7 +209,9 @@ impl<'c> Conf<'c> {
             }
             false => format!("{message} in {place}"),
         };
-        let (level, log, format) = (level as ngx_uint_t, self.raw().log, c"%*s".as_ptr());
+        let level = level as ngx_uint_t;
+        let log = self.raw().log;
+        let format = c"%*s".as_ptr();
         // SAFETY: the parser's log is alive, and the arguments are those that the format names.
         unsafe {
             if (*log).log_level >= level {

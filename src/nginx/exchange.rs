@@ -38,7 +38,8 @@ impl Request<'_> {
             let read = (*self.raw()).request_body.as_ref();
             let mut next = read.map_or(ptr::null_mut(), |read| read.bufs);
             while let Some(link) = next.as_ref() {
-                let (buffer, start) = (&*link.buf, body.len());
+                let buffer = &*link.buf;
+                let start = body.len();
                 if buffer.in_file() == 0 {
                     body.extend_from_slice(contents(buffer));
                 } else {
@@ -59,7 +60,8 @@ impl Request<'_> {
 ///
 /// The buffer must be in memory or empty, and its bytes must stay for `'a`.
 unsafe fn contents<'a>(buffer: &ngx_buf_t) -> &'a [u8] {
-    let (data, len) = (buffer.pos, buffer.last.addr() - buffer.pos.addr());
+    let data = buffer.pos;
+    let len = buffer.last.addr() - buffer.pos.addr();
     // SAFETY: the caller vouches for the bytes.
     unsafe { bytes(ffi::ngx_str_t { len, data }) }
 }
@@ -118,7 +120,8 @@ pub(super) unsafe fn ask(r: *mut ngx_http_request_t, post: &Post<'_>) -> Option<
                 request.number(post.body.len())?,
             ),
         ])?;
-        let (buffer, whole) = (pool.keep(zeroed::<ngx_buf_t>())?, post.body.as_ptr_range());
+        let buffer = pool.keep(zeroed::<ngx_buf_t>())?;
+        let whole = post.body.as_ptr_range();
         (buffer.start, buffer.end) = (whole.start.cast_mut(), whole.end.cast_mut());
         (buffer.pos, buffer.last) = (buffer.start, buffer.end);
         buffer.set_memory(1);
@@ -133,7 +136,8 @@ pub(super) unsafe fn ask(r: *mut ngx_http_request_t, post: &Post<'_>) -> Option<
             data: ptr::from_ref(post.reply).cast_mut().cast(),
         })?;
 
-        let (mut path, mut sub) = (string(post.location.as_bytes()), ptr::null_mut());
+        let mut path = string(post.location.as_bytes());
+        let mut sub = ptr::null_mut();
         let flags = (ffi::NGX_HTTP_SUBREQUEST_IN_MEMORY | ffi::NGX_HTTP_SUBREQUEST_WAITED) as _;
         let made = ffi::ngx_http_subrequest(r, &mut path, ptr::null_mut(), &mut sub, ending, flags);
         let sub = sub.as_mut().filter(|_| made == ffi::NGX_OK as ngx_int_t)?;
@@ -143,7 +147,8 @@ pub(super) unsafe fn ask(r: *mut ngx_http_request_t, post: &Post<'_>) -> Option<
         // An error page of the operator's must not pass for the provider's reply.
         super::flags::tidegate_set_error_page(sub);
 
-        let (host, input) = (sub.headers_in.server, &mut sub.headers_in);
+        let host = sub.headers_in.server;
+        let input = &mut sub.headers_in;
         *input = zeroed();
         input.server = host;
         input.content_length_n = post.body.len() as _;

@@ -31,7 +31,8 @@ pub(super) fn guard<T>(work: impl FnOnce() -> T) -> Option<T> {
 /// One line a second at most, since a flood could hit the same bug with every request.
 #[cold]
 fn report() {
-    let (message, now) = (MESSAGE.take(), now().monotonic);
+    let message = MESSAGE.take();
+    let now = now().monotonic;
     if now >= QUIET_UNTIL.get() {
         QUIET_UNTIL.set(now + SECOND);
         Log::main().write(Level::Alert, format_args!("panic at {message}"));

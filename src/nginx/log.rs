@@ -50,7 +50,8 @@ impl Log {
         }
         let mut line = ArrayString::<{ ffi::NGX_MAX_ERROR_STR as usize }>::new();
         let _ = write!(line, "tidegate: {message}");
-        let (level, format) = (level as ngx_uint_t, c"%*s".as_ptr());
+        let level = level as ngx_uint_t;
+        let format = c"%*s".as_ptr();
         // SAFETY: the log is alive, and the arguments are those that the format names.
         unsafe { ffi::ngx_log_error_core(level, self.0, 0, format, line.len(), line.as_ptr()) };
     }

@@ -55,7 +55,8 @@ impl<'p> Pool<'p> {
 
     /// Copies the first `most` items into the pool, or as many as there are.
     pub fn collect<T>(self, most: usize, items: impl Iterator<Item = T>) -> Option<&'p mut [T]> {
-        let (first, mut length) = (self.allocate::<T>(most)?, 0);
+        let first = self.allocate::<T>(most)?;
+        let mut length = 0;
         for item in items.take(most) {
             // SAFETY: there is room for `most` items.
             unsafe { first.add(length).write(item) };
@@ -72,7 +73,8 @@ impl<'p> Pool<'p> {
 
     /// Copies the parts into the pool, one after another.
     pub fn join<const N: usize>(self, parts: [&[u8]; N]) -> Option<&'p [u8]> {
-        let (first, mut length) = (self.allocate(parts.iter().map(|part| part.len()).sum())?, 0);
+        let first = self.allocate(parts.iter().map(|part| part.len()).sum())?;
+        let mut length = 0;
         for part in parts {
             // SAFETY: the memory is fresh, and has room for all the parts.
             unsafe {

@@ -47,7 +47,8 @@ pub fn spawn<T: Send + 'static>(
     // SAFETY: both sets are valid as zeros and outlast the calls. A thread starts with the mask of
     // the one that makes it.
     unsafe {
-        let (mut all, mut usual) = (std::mem::zeroed(), std::mem::zeroed());
+        let mut all = std::mem::zeroed();
+        let mut usual = std::mem::zeroed();
         libc::sigfillset(&mut all);
         libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut usual);
         let thread = thread::Builder::new().name("tidegate".into()).spawn(work);

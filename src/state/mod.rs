@@ -72,7 +72,8 @@ fn tick(main: &Main) -> Option<()> {
 
 /// `None` is idle. A claim that is dropped lapses, and is then made again by whoever is in charge.
 fn advance(stage: Stage, gate: &Gate, worker: &Worker, saver: &Saver) -> Option<Stage> {
-    let (file, now) = (gate.state_file.as_ref()?, nginx::now());
+    let file = gate.state_file.as_ref()?;
+    let now = nginx::now();
     let until = now.monotonic + CLAIM;
     if !matches!(stage, Stage::Idle) {
         worker.limiter.zone().board().extend_claim(until);
@@ -83,7 +84,8 @@ fn advance(stage: Stage, gate: &Gate, worker: &Worker, saver: &Saver) -> Option<
             if !is_due(file, zone.board()) || !zone.board().claim_save(now.monotonic, until) {
                 return None;
             }
-            let (clerk, secret) = (worker.clerk.clone(), gate.secret());
+            let clerk = worker.clerk.clone();
+            let secret = gate.secret();
             saver.began.set(now.monotonic);
             saver.timer.restart(1);
             return Some(Stage::Reading(Task::new(async move {
@@ -156,7 +158,8 @@ fn report(file: &StateFile, error: &io::Error) {
 
 /// For the master, once its workers have gone.
 pub fn save_at_exit(gate: &Gate) -> Option<()> {
-    let (file, date) = (gate.state_file.as_ref()?, gate.file_date()?);
+    let file = gate.state_file.as_ref()?;
+    let date = gate.file_date()?;
     if file.is_superseded() || file.is_later_than(date) {
         return None;
     }

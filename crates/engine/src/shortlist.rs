@@ -28,10 +28,8 @@ impl Shortlists {
         attached: &[PolicyIndex],
         policy: impl Fn(PolicyIndex) -> &'a Policy,
     ) -> Option<Self> {
-        let (mut by_start, mut tied) = (
-            BTreeMap::<&[u8], Vec<usize>>::from([(&[][..], Vec::new())]),
-            0,
-        );
+        let mut by_start = BTreeMap::<&[u8], Vec<usize>>::from([(&[][..], Vec::new())]);
+        let mut tied = 0;
         for (position, &index) in attached.iter().enumerate() {
             let conditions = (policy(index).conditions.iter())
                 .filter(|_| policy(index).scope == Scope::Matching);
@@ -49,8 +47,9 @@ impl Shortlists {
         if tied < WORTHWHILE {
             return None;
         }
-        let (mut lists, mut positions, mut entries) =
-            (Self(Vec::new()), Vec::<Vec<usize>>::new(), 0);
+        let mut lists = Self(Vec::new());
+        let mut positions = Vec::<Vec<usize>>::new();
+        let mut entries = 0;
         for (start, mut own) in by_start {
             let parent = lists.longest_start(lists.0.len(), start);
             own.extend(positions.get(parent).into_iter().flatten());

@@ -66,7 +66,8 @@ impl Key {
 
     /// Reads a key as it is shown, or with a credential in place of its digest.
     pub fn read(&self, text: &str) -> Result<Spelled<'_>, String> {
-        let (parts, wanted) = (text.splitn(self.fields.len(), '|'), self.fields.len());
+        let parts = text.splitn(self.fields.len(), '|');
+        let wanted = self.fields.len();
         if parts.clone().count() < wanted {
             return Err(format!("expected {wanted} parts joined by \"|\""));
         }

@@ -49,10 +49,8 @@ impl Climb {
             shard.settle(id, moment);
             let (mut count, mut until) = (0, None);
             if let Some(lower) = top.checked_sub(1) {
-                let (step, end) = (
-                    &policy.steps[lower],
-                    holds[top].end().max(holds[lower].end()),
-                );
+                let step = &policy.steps[lower];
+                let end = holds[top].end().max(holds[lower].end());
                 shard.start_hold(id, lower, self.hold(policy, step, end));
                 (count, until) = (self.scale.apply(step.threshold), Some(end));
             }

@@ -49,7 +49,8 @@ impl Climb {
 
     /// When the step that applies would stop applying, for a key that sends no more.
     pub fn step_end(&self, policy: &Policy, shard: &Shard) -> Option<Millis> {
-        let (id, step) = (self.record?, self.level.checked_sub(1)?);
+        let id = self.record?;
+        let step = self.level.checked_sub(1)?;
         let manual = shard.manual_hold(id).filter(|hold| hold.order() == step);
         let own = (usize::from(step) < policy.steps.len())
             .then(|| self.end(policy, shard, id, &shard.holds(id), step.into()));
@@ -182,7 +183,8 @@ impl Climb {
         holds: &[Hold; MAX_STEPS],
         step: usize,
     ) -> Option<Millis> {
-        let (hold, bar) = (holds[step].end(), self.bar(&policy.steps[step]));
+        let hold = holds[step].end();
+        let bar = self.bar(&policy.steps[step]);
         if bar == 0 && self.matched {
             return (hold > 0).then_some(hold);
         }
@@ -204,11 +206,9 @@ pub(crate) fn impose(
     Range { start, end }: Range<Millis>,
     now: Millis,
 ) {
-    let (policy, climb, at) = (
-        roster.policy(index),
-        Climb::new(index, key, 0, false, 0),
-        usize::from(step),
-    );
+    let policy = roster.policy(index);
+    let climb = Climb::new(index, key, 0, false, 0);
+    let at = usize::from(step);
     let Some(step) = policy.steps.get(at) else {
         return;
     };

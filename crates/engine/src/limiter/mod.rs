@@ -218,7 +218,8 @@ impl<H: Host> Limiter<H> {
         request: &impl Request,
         now: Now,
     ) -> Option<Spot> {
-        let (policy, tuning) = (&entry.policy, entry.tuning.get());
+        let policy = &entry.policy;
+        let tuning = entry.tuning.get();
         if tuning.mode == Mode::Off || !policy.is_active(now.wall) {
             return None;
         }
@@ -246,8 +247,10 @@ impl<H: Host> Limiter<H> {
         request: &impl Request,
         now: Now,
     ) -> Climb {
-        let (index, entry) = (spot.policy, roster.entry(spot.policy));
-        let (policy, tuning) = (&entry.policy, entry.tuning.get());
+        let index = spot.policy;
+        let entry = roster.entry(spot.policy);
+        let policy = &entry.policy;
+        let tuning = entry.tuning.get();
         let mut climb = Climb::new(
             index,
             spot.key,

@@ -129,7 +129,8 @@ impl<H: Host> Limiter<H> {
         now: Millis,
     ) -> impl Iterator<Item = (IpNet, Ruling)> {
         let mut lengths = ArrayVec::<u8, 129>::new();
-        let (zone, first) = (self.zone(), first_bit(net.addr()));
+        let zone = self.zone();
+        let first = first_bit(net.addr());
         let last = first + usize::from(net.prefix_len());
         for word in first / 64..=last / 64 {
             let mut bits = zone.board().lengths[word].load(Acquire);
@@ -156,10 +157,8 @@ impl<H: Host> Limiter<H> {
         ruling: Ruling,
         now: Millis,
     ) -> Result<bool, Stuck> {
-        let (key, bit) = (
-            key(roster, net),
-            first_bit(net.addr()) + usize::from(net.prefix_len()),
-        );
+        let key = key(roster, net);
+        let bit = first_bit(net.addr()) + usize::from(net.prefix_len());
         {
             // First, so that no death can leave a range that lookups would miss.
             let zone = self.zone();

@@ -22,10 +22,8 @@ impl<H: Host> Limiter<H> {
         now: Now,
         listener: &mut impl Listener,
     ) {
-        let (policy, mut sequel) = (
-            roster.policy(climb.policy),
-            climb.sequel.unwrap_or_default(),
-        );
+        let policy = roster.policy(climb.policy);
+        let mut sequel = climb.sequel.unwrap_or_default();
         if let Some(entered) = &mut sequel.entered
             && entered.started_hold
             && policy.strikes
@@ -142,10 +140,8 @@ impl<H: Host> Limiter<H> {
         strikes: f64,
         now: Millis,
     ) {
-        let (index, step) = (
-            usize::from(entered.step),
-            &policy.steps[usize::from(entered.step)],
-        );
+        let index = usize::from(entered.step);
+        let step = &policy.steps[usize::from(entered.step)];
         let longer = step.escalation.zip(step.hold);
         let end = longer.map(|(escalation, hold)| now + escalation.stretch(hold, strikes));
         let Some(end) = end.filter(|&end| Some(end) > entered.until) else {

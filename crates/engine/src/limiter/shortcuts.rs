@@ -97,7 +97,8 @@ fn refused_until(
     id: CellId,
     now: Millis,
 ) -> Option<Millis> {
-    let (top, record) = (policy.steps.last()?, *shard.record(id));
+    let top = policy.steps.last()?;
+    let record = *shard.record(id);
     let is_over = record.count >= top.threshold;
     let is_known =
         usize::from(record.reported()) == policy.steps.len() && !lacks_label(policy, shard, id);

@@ -33,7 +33,8 @@ impl Shard {
     /// Returns when the reservation lapses, which is also what returns it. It may take one cell.
     pub fn reserve(&mut self, id: CellId, amount: u32, now: Millis, window: Millis) -> Millis {
         let Flights { ends, amounts } = self.note_mut(id);
-        let (slot, end) = ((now / window % 2) as usize, (now / window + 2) * window);
+        let slot = (now / window % 2) as usize;
+        let end = (now / window + 2) * window;
         if ends[slot] < end {
             (ends[slot], amounts[slot]) = (end, 0);
         }

@@ -104,9 +104,12 @@ impl Shard {
         lane: Lane,
         belongs: impl Fn(&Record) -> bool,
     ) -> (Vec<(Book, u64)>, usize) {
-        let (mut found, mut work, mut bits) = (Vec::new(), 0, self.lanes[lane as usize]);
+        let mut found = Vec::new();
+        let mut work = 0;
+        let mut bits = self.lanes[lane as usize];
         while bits != 0 {
-            let (bit, before) = (bits.trailing_zeros() as usize, found.len());
+            let bit = bits.trailing_zeros() as usize;
+            let before = found.len();
             bits &= bits - 1;
             for &first in &self.buckets[bit * BUCKETS_PER_BIT..][..BUCKETS_PER_BIT] {
                 for record in self.chain(first, CELLS).map(|id| self.record(id)) {

@@ -113,7 +113,8 @@ impl Shard {
     }
 
     pub(super) fn drop_notes(&mut self, id: CellId, goes: impl Fn(u16) -> bool) {
-        let (mut before, mut next) = (None, self.record(id).notes);
+        let mut before = None;
+        let mut next = self.record(id).notes;
         for _ in 0..MAX_NOTES {
             let Some(cell) = next.get() else { break };
             next = self.link(cell);

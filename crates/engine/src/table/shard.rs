@@ -231,7 +231,8 @@ impl Shard {
     /// Files an empty record.
     #[inline]
     pub fn insert(&mut self, key: KeyId) -> CellId {
-        let (id, bucket) = (self.allocate(), bucket_of(key));
+        let id = self.allocate();
+        let bucket = bucket_of(key);
         *self.record_mut(id) = Record {
             id: key.id,
             book: key.book,

@@ -237,7 +237,8 @@ impl Shard {
         let mut depth = record.count - self.group(first).count;
         for _ in 1..record.groups {
             read = self.after(read);
-            let (older, mut newer) = (self.group(write), self.group(read));
+            let older = self.group(write);
+            let mut newer = self.group(read);
             depth -= newer.count;
             let size = older.count + newer.count;
             if allowed(depth, size, older.expiry(&record), newer.expiry(&record)) {

@@ -62,8 +62,9 @@ fn contents(shard: &Shard) -> Vec<(u64, u32, Vec<Millis>, [Hold; 8])> {
 
 #[test]
 fn repair_changes_nothing_in_a_sound_shard() {
-    let (mut shard, mut rng, mut now) =
-        (Shard::zeroed(), Rng::with_seed(1), (1 << 32) - 5 * MINUTE);
+    let mut shard = Shard::zeroed();
+    let mut rng = Rng::with_seed(1);
+    let mut now = (1 << 32) - 5 * MINUTE;
     for _ in 0..50 {
         traffic(&mut shard, &mut rng, &mut now, 1000);
         audit(&shard);
@@ -76,10 +77,13 @@ fn repair_changes_nothing_in_a_sound_shard() {
 
 #[test]
 fn repair_mends_any_mixture_of_before_and_after() {
-    let (mut shard, mut rng, mut now) = (Shard::zeroed(), Rng::with_seed(2), 0);
+    let mut shard = Shard::zeroed();
+    let mut rng = Rng::with_seed(2);
+    let mut now = 0;
     for _ in 0..500 {
         traffic(&mut shard, &mut rng, &mut now, 100);
-        let (mut torn, requests) = (shard, [1, 1, 5, 300][rng.usize(..4)]);
+        let mut torn = shard;
+        let requests = [1, 1, 5, 300][rng.usize(..4)];
         traffic(&mut shard, &mut rng, &mut now, requests);
         for (old, new) in bytes_of_mut(&mut torn)
             .chunks_mut(2)
@@ -100,13 +104,12 @@ fn repair_mends_any_mixture_of_before_and_after() {
 fn repair_mends_random_memory() {
     let mut rng = Rng::with_seed(3);
     for round in 0..200 {
-        let (mut shard, mut now) = (Shard::zeroed(), 0);
+        let mut shard = Shard::zeroed();
+        let mut now = 0;
         traffic(&mut shard, &mut rng, &mut now, 2000);
         // Small numbers pass for cells, and so make cycles and cells with two owners.
-        let (most, one_in) = (
-            [u16::MAX, 2047, 8][round % 3],
-            [1, 10, 100, 1000][round % 4],
-        );
+        let most = [u16::MAX, 2047, 8][round % 3];
+        let one_in = [1, 10, 100, 1000][round % 4];
         for word in bytes_of_mut(&mut shard).chunks_mut(2) {
             if rng.u32(..one_in) == 0 {
                 word.copy_from_slice(&rng.u16(..=most).to_le_bytes());

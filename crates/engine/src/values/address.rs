@@ -60,7 +60,8 @@ impl AddressSetBuilder {
         match range {
             Some(IpNet::V4(net)) => self.v4.push((net.network().into(), net.broadcast().into())),
             Some(IpNet::V6(net)) => {
-                let (first, last) = (net.network(), net.broadcast());
+                let first = net.network();
+                let last = net.broadcast();
                 match first.to_ipv4_mapped().zip(last.to_ipv4_mapped()) {
                     Some((first, last)) => self.v4.push((first.into(), last.into())),
                     None => self.v6.push((first.into(), last.into())),

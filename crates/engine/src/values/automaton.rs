@@ -37,7 +37,8 @@ impl Transitions {
             .thompson(nfa)
             .build_many(sources)
             .ok()?;
-        let (mut cache, classes) = (dfa.create_cache(), dfa.byte_classes());
+        let mut cache = dfa.create_cache();
+        let classes = dfa.byte_classes();
         let width = classes.alphabet_len();
         let mut rows = vec![vec![NO_MATCH; width], vec![MATCH; width]];
         let mut states = vec![dfa.start_state(&mut cache, &start::Config::new()).ok()?];

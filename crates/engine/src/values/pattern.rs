@@ -101,9 +101,11 @@ mod tests {
             "(?u:é)",
             "[ab]{2,3}",
         ];
-        let (mut rng, mut found) = (fastrand::Rng::with_seed(5), [0; 2]);
+        let mut rng = fastrand::Rng::with_seed(5);
+        let mut found = [0; 2];
         for _ in 0..500 {
-            let (count, ignore_case) = (rng.usize(1..3), rng.bool());
+            let count = rng.usize(1..3);
+            let ignore_case = rng.bool();
             let mut source = || {
                 String::from_iter((0..rng.usize(..6)).map(|_| PIECES[rng.usize(..PIECES.len())]))
             };

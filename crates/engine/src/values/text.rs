@@ -128,10 +128,8 @@ impl TextSetBuilder {
             return self.plain.insert(plain.as_bytes());
         }
         let tied = |piece: Option<&String>| piece.is_some_and(|piece| !piece.is_empty());
-        let (start, end) = (
-            tied(pieces.first()),
-            tied(pieces.last()) && !self.directories,
-        );
+        let start = tied(pieces.first());
+        let end = tied(pieces.last()) && !self.directories;
         let literals = pieces.iter().filter(|piece| !piece.is_empty());
         let escaped: Vec<_> = literals.map(|piece| regex::escape(piece)).collect();
         self.wildcards[usize::from(start)][usize::from(end)].push(escaped.join(".*"));
