@@ -28,25 +28,7 @@ impl Shortlists {
         attached: &[PolicyIndex],
         policy: impl Fn(PolicyIndex) -> &'a Policy,
     ) -> Option<Self> {
-        let mut by_start = BTreeMap::<&[u8], Vec<usize>>::from([(&[][..], Vec::new())]);
-        let mut tied = 0;
-        for (position, &index) in attached.iter().enumerate() {
-            let conditions = (policy(index).conditions.iter())
-                .filter(|_| policy(index).scope == Scope::Matching);
-            let starts = conditions.filter_map(|condition| condition.path_starts.as_ref());
-            match starts.max_by_key(|starts| starts.iter().map(|start| start.len()).min()) {
-                Some(starts) => {
-                    tied += 1;
-                    starts
-                        .iter()
-                        .for_each(|start| by_start.entry(start).or_default().push(position));
-                }
-                None => by_start.entry(&[]).or_default().push(position),
-            }
-        }
-        if tied < WORTHWHILE {
-            return None;
-        }
+        let by_start = positions_by_start(attached.iter().map(|&index| policy(index)))?;
         let mut lists = Self(Vec::new());
         let mut positions = Vec::<Vec<usize>>::new();
         let mut entries = 0;
@@ -55,7 +37,10 @@ impl Shortlists {
             own.extend(positions.get(parent).into_iter().flatten());
             own.sort_unstable();
             own.dedup();
-            entries = Some(entries + own.len()).filter(|&entries| entries <= MAX_ENTRIES)?;
+            entries += own.len();
+            if entries > MAX_ENTRIES {
+                return None;
+            }
             let policies = own.iter().map(|&position| attached[position]).collect();
             lists.0.push(Shortlist {
                 start: start.into(),
@@ -83,4 +68,36 @@ impl Shortlists {
         let count = self.0.partition_point(|list| *list.start <= *path);
         &self.0[self.longest_start(count, path)].policies
     }
+}
+
+/// Which policies each start of a path is tied to. The empty start has those that are tied to none.
+/// `None` if too few are tied.
+fn positions_by_start<'a>(
+    policies: impl Iterator<Item = &'a Policy>,
+) -> Option<BTreeMap<&'a [u8], Vec<usize>>> {
+    let mut by_start = BTreeMap::from([(&[][..], Vec::new())]);
+    let mut tied = 0;
+    for (position, policy) in policies.enumerate() {
+        let Some(starts) = narrowest_starts(policy) else {
+            by_start.entry(&[]).or_default().push(position);
+            continue;
+        };
+        tied += 1;
+        for start in starts {
+            by_start.entry(start).or_default().push(position);
+        }
+    }
+    (tied >= WORTHWHILE).then_some(by_start)
+}
+
+/// Of the conditions that tie a policy to paths, the starts of the one whose shortest is longest.
+fn narrowest_starts(policy: &Policy) -> Option<&[Box<[u8]>]> {
+    if policy.scope == Scope::All {
+        return None;
+    }
+    let starts = policy
+        .conditions
+        .iter()
+        .filter_map(|condition| condition.path_starts.as_deref());
+    starts.max_by_key(|starts| starts.iter().map(|start| start.len()).min())
 }

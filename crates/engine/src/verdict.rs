@@ -1,14 +1,9 @@
 //! What the limiter decided. Responses, variables and logs all read these values.
 
-use std::fmt;
-
-use jiff::Timestamp;
-
-use crate::key::KeyText;
-use crate::policy::{Action, Policy, Step};
+use crate::policy::{Action, Step};
 use crate::roster::{PolicyIndex, Roster};
 use crate::table::KeyId;
-use crate::tally::Tab;
+
 use crate::time::{Millis, Now, SECOND};
 
 /// The outcome for one request.
@@ -64,10 +59,8 @@ impl Verdict {
     /// The more severe action is the one that the request is known by.
     pub fn update(&mut self, later: Self, roster: &Roster) {
         let weight = |verdict: &Self| {
-            (
-                verdict.action(roster).map(Action::severity),
-                verdict.standing.is_some(),
-            )
+            let severity = verdict.action(roster).map(Action::severity);
+            (severity, verdict.standing.is_some())
         };
         if weight(&later) >= weight(self) {
             self.standing = later.standing;
@@ -110,102 +103,5 @@ impl Rehearsal {
     /// The action that the request was spared.
     pub fn action<'a>(&self, roster: &'a Roster) -> &'a Action {
         (roster.policy(self.policy).step(self.step)).map_or(&Action::Observe, |step| &step.action)
-    }
-}
-
-/// Hears what else a request has caused, once the locks are released.
-pub trait Listener {
-    /// There is a line for the log.
-    fn event(&mut self, event: Event<'_>);
-
-    /// A policy has matched the request or would act on it, whether or not it decides.
-    #[inline(always)]
-    fn seen(&mut self, _policy: PolicyIndex, _action: Option<&Action>, _dry_run: bool) {}
-
-    /// A policy with `headers` has seen the request.
-    fn quota(&mut self, _quota: Quota<'_>) {}
-
-    /// A policy has to be told how the request is answered.
-    fn tab(&mut self, _tab: Tab) {}
-}
-
-impl<F: FnMut(Event<'_>)> Listener for F {
-    fn event(&mut self, event: Event<'_>) {
-        self(event);
-    }
-}
-
-/// What a client may still send, for the `RateLimit` headers.
-#[derive(Debug)]
-pub struct Quota<'a> {
-    /// The policy.
-    pub policy: &'a Policy,
-    /// Requests, or bytes, in a window.
-    pub limit: u64,
-    /// How many of them are left.
-    pub remaining: u64,
-    /// Seconds until there are more.
-    pub reset: u64,
-}
-
-impl Quota<'_> {
-    /// The value of `RateLimit-Policy`. A policy's name needs no escapes in a Structured Field.
-    pub fn policy_header(&self) -> impl fmt::Display {
-        fmt::from_fn(|f| {
-            let Self { policy, limit, .. } = self;
-            let window = policy.window.length.div_ceil(SECOND);
-            let unit = match policy.tally.counts_bytes() {
-                true => ";qu=\"content-bytes\"",
-                false => "",
-            };
-            write!(f, "\"{}\";q={limit}{unit};w={window}", policy.name)
-        })
-    }
-
-    /// The value of `RateLimit`.
-    pub fn header(&self) -> impl fmt::Display {
-        fmt::from_fn(|f| {
-            write!(
-                f,
-                "\"{}\";r={};t={}",
-                self.policy.name, self.remaining, self.reset
-            )
-        })
-    }
-}
-
-/// A key has entered a step, or been forgiven one. It displays as the line for the log.
-#[derive(Debug)]
-pub struct Event<'a> {
-    /// The policy.
-    pub policy: &'a Policy,
-    /// The step that it has entered. `None` if it has been forgiven.
-    pub step: Option<&'a Step>,
-    /// Whether the policy only reports.
-    pub dry_run: bool,
-    /// The key.
-    pub key: KeyText,
-    /// As in [`Standing::count`].
-    pub count: u64,
-    /// The wall-clock time when the step stops applying if the key goes quiet.
-    pub until: Option<Millis>,
-}
-
-impl fmt::Display for Event<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { key, count, .. } = self;
-        let dry_run = if self.dry_run { "dry_run " } else { "" };
-        let action = self.step.map_or("forgive", |step| step.action.name());
-        let policy = self.policy.name();
-        write!(
-            f,
-            "{dry_run}{action} policy={policy} key={key} count={count} until="
-        )?;
-        // To the nearest second: the two clocks can differ by a millisecond at a period's end.
-        let second = self.until.map(|until| (until + SECOND / 2) / SECOND);
-        match second.and_then(|second| Timestamp::from_second(second as i64).ok()) {
-            Some(moment) => write!(f, "{moment}"),
-            None => f.write_str("-"),
-        }
     }
 }

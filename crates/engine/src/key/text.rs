@@ -25,9 +25,10 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
 
 /// An address or a CIDR range. One that is mapped into IPv6 is IPv4.
 pub(crate) fn network(text: &str) -> Option<IpNet> {
-    let (address, length) = text
-        .split_once('/')
-        .map_or((text, None), |(a, b)| (a, Some(b)));
+    let (address, length) = match text.split_once('/') {
+        Some((address, length)) => (address, Some(length)),
+        None => (text, None),
+    };
     let written: IpAddr = address.parse().ok()?;
     let address = written.to_canonical();
     let Some(length) = length else {

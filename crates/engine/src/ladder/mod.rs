@@ -4,16 +4,18 @@ mod forgive;
 mod history;
 mod quota;
 mod steps;
+mod window;
 
 pub(crate) use history::History;
 pub(crate) use quota::Room;
-pub(crate) use steps::{falls_below, impose};
+pub(crate) use steps::impose;
+pub(crate) use window::{add, enter_period, falls_below, insert, settle};
 
 use crate::policy::{Mode, Policy, Step};
 use crate::roster::{PolicyIndex, Roster};
 use crate::scale::Scale;
 use crate::share::Told;
-use crate::table::{CellId, KeyId, Precision, Shard};
+use crate::table::{CellId, KeyId, Shard};
 use crate::time::{Millis, Now};
 use crate::verdict::Standing;
 
@@ -23,7 +25,7 @@ use crate::verdict::Standing;
 pub(crate) struct Climb {
     pub policy: PolicyIndex,
     pub key: KeyId,
-    pub shard: usize,
+
     /// A request that does not match is only here because of `scope all`.
     pub matched: bool,
     pub dry_run: bool,
@@ -56,7 +58,7 @@ pub(crate) struct Climb {
 /// What is left to do once the locks are released.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Sequel {
-    /// The key was forgiven, and its hold now ends then.
+    /// The key was forgiven, and the hold that it has left ends then.
     pub forgiven: Option<Option<Millis>>,
     pub entered: Option<Entered>,
     pub wants_label: bool,
@@ -75,19 +77,18 @@ pub(crate) struct Entered {
 }
 
 impl Climb {
-    /// For a request that has not been matched against the table yet.
+    /// For a key that has not been looked up yet, and has no request.
     #[inline(always)]
-    pub fn new(policy: PolicyIndex, key: KeyId, shard: usize, matched: bool, passed: u8) -> Self {
+    fn new(policy: PolicyIndex, key: KeyId) -> Self {
         Self {
             policy,
             key,
-            shard,
-            matched,
+            matched: false,
             dry_run: false,
-            passed,
+            passed: 0,
             scale: Scale::ONE,
             told: None,
-            own: matched.into(),
+            own: 0,
             record: None,
             removals: 0,
             before: 0,
@@ -101,13 +102,24 @@ impl Climb {
         }
     }
 
+    /// For a request, with a bit for each step that its pass takes off the ladder.
+    #[inline(always)]
+    pub fn of_request(policy: PolicyIndex, key: KeyId, matched: bool, passed: u8) -> Self {
+        Self {
+            matched,
+            passed,
+            own: matched.into(),
+            ..Self::new(policy, key)
+        }
+    }
+
     /// For looking at a key without a request.
     pub fn onlooker(roster: &Roster, policy: PolicyIndex, key: KeyId) -> Self {
         let tuning = roster.entry(policy).tuning.get();
         Self {
             dry_run: tuning.mode != Mode::Enforce,
             scale: tuning.scale,
-            ..Self::new(policy, key, 0, false, 0)
+            ..Self::new(policy, key)
         }
     }
 
@@ -147,10 +159,7 @@ impl Climb {
             if shard.is_held(id) {
                 self.forgive(roster, shard, id, now.monotonic);
             }
-            shard.settle(id, now.monotonic);
-            if policy.window.fixed {
-                shard.enter_period(id, now, policy.window.length);
-            }
+            settle(policy, shard, id, now);
             self.before = shard.record(id).count;
             if shard.is_held(id) {
                 self.read_holds(policy, shard, id);
@@ -180,12 +189,8 @@ impl Climb {
     /// The highest level that fires at this count.
     #[inline(always)]
     fn reached(&self, policy: &Policy, count: u32) -> u8 {
-        match policy
-            .steps
-            .iter()
-            .take_while(|step| count >= self.bar(step))
-            .count()
-        {
+        let fires = |step: &&Step| count >= self.bar(step);
+        match policy.steps.iter().take_while(fires).count() {
             0 => 0,
             reached => self.highest(((1_u16 << reached) - 1) as u8),
         }
@@ -261,39 +266,4 @@ impl Climb {
             until: self.until.filter(|_| acts),
         }
     }
-}
-
-/// Files a key, for which room has been made.
-#[inline]
-pub(crate) fn insert(policy: &Policy, shard: &mut Shard, key: KeyId, now: Now) -> CellId {
-    let id = shard.insert(key);
-    if policy.window.fixed {
-        shard.enter_period(id, now, policy.window.length);
-    }
-    id
-}
-
-/// Adds to a record's count. In a fixed window, the record has entered the period.
-#[inline(always)]
-pub(crate) fn add(
-    policy: &Policy,
-    scale: Scale,
-    shard: &mut Shard,
-    id: CellId,
-    amount: u32,
-    now: Millis,
-) {
-    let length = policy.window.length;
-    if policy.window.fixed {
-        return shard.count_in_period(id, amount);
-    }
-    let moved;
-    let precision = if scale == Scale::ONE {
-        &policy.precision
-    } else {
-        let thresholds = policy.steps.iter().map(|step| scale.apply(step.threshold));
-        moved = Precision::new(thresholds, length);
-        &moved
-    };
-    shard.count_until(id, amount, now + length, precision);
 }

@@ -1,7 +1,6 @@
 //! `headers`: how much more a key may send.
 
-use super::Climb;
-use super::steps::falls_below;
+use super::{Climb, falls_below};
 use crate::policy::{Action, Policy};
 use crate::table::Shard;
 use crate::time::{Millis, Now};

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Climb, Entered, History};
+use super::{Climb, Entered, History, falls_below};
 use crate::policy::{MAX_STEPS, Policy, Step};
 use crate::roster::{PolicyIndex, Roster};
 use crate::table::{CellId, Effect, Hold, KeyId, Shard};
@@ -27,7 +27,8 @@ impl Climb {
                 |_, hold| if is_void(&hold) { hold.ended() } else { hold },
             );
         }
-        (self.held, self.level) = (shard.is_held(id), self.highest(running(shard, id)));
+        self.held = shard.is_held(id);
+        self.level = self.highest(running(shard, id));
         if let Some(order) = shard.manual_hold(id).map(Hold::order)
             && let Some(step) = policy.step(order)
             && !self.has_passed(order)
@@ -74,17 +75,30 @@ impl Climb {
                 self.enter(policy, shard, id, level - 1, now.monotonic);
             }
         }
-        let refuses = |step: usize| policy.steps[step].action.refuses();
         let applies = self.level.checked_sub(1).and_then(|step| policy.step(step));
         if applies.is_some_and(|step| step.action.refuses()) {
-            let mut steps = (0..policy.steps.len()).filter(|&step| refuses(step));
-            let holds = shard.holds(id);
-            let latest =
-                |until: Millis, step| Some(until.max(self.end(policy, shard, id, &holds, step)?));
-            let manual = self.banned.then(|| shard.manual_hold(id)).flatten();
-            self.until = steps.try_fold(manual.map_or(now.monotonic, Hold::end), latest);
+            self.until = self.refusal_end(policy, shard, id, now.monotonic);
             History::note_refusal(roster, policy, shard, id, now.monotonic);
         }
+    }
+
+    /// When no step refuses the key any more, if it sends nothing meanwhile. `None` is never.
+    fn refusal_end(
+        &self,
+        policy: &Policy,
+        shard: &Shard,
+        id: CellId,
+        now: Millis,
+    ) -> Option<Millis> {
+        let holds = shard.holds(id);
+        let manual = self.banned.then(|| shard.manual_hold(id)).flatten();
+        let mut until = manual.map_or(now, Hold::end);
+        for (index, step) in policy.steps.iter().enumerate() {
+            if step.action.refuses() {
+                until = until.max(self.end(policy, shard, id, &holds, index)?);
+            }
+        }
+        Some(until)
     }
 
     /// A key leaves a step, as far as the log goes, only once it is well below it. One that hovers
@@ -127,7 +141,9 @@ impl Climb {
         }
         let returned = (earlier.ended_at()).is_some_and(|end| now <= end + policy.window.length);
         entered.earned_strike = self.strikes(policy, step) && self.bar(step) > 0 && !returned;
-        (entered.until, entered.started_hold, self.held) = (Some(end), true, true);
+        entered.until = Some(end);
+        entered.started_hold = true;
+        self.held = true;
         self.sequel().entered = Some(entered);
     }
 
@@ -207,7 +223,7 @@ pub(crate) fn impose(
     now: Millis,
 ) {
     let policy = roster.policy(index);
-    let climb = Climb::new(index, key, 0, false, 0);
+    let climb = Climb::new(index, key);
     let at = usize::from(step);
     let Some(step) = policy.steps.get(at) else {
         return;
@@ -221,14 +237,4 @@ pub(crate) fn impose(
             super::forgive::watch(shard, id, start);
         }
     }
-}
-
-/// When the count is below `threshold` again, if the key sends no more.
-pub(crate) fn falls_below(policy: &Policy, shard: &Shard, id: CellId, threshold: u32) -> Millis {
-    if !policy.window.fixed {
-        return shard.falls_below(id, threshold);
-    }
-    // The end of any hold restarts a fixed window's count, and may come before the period's.
-    let running = shard.holds(id).into_iter().filter(|hold| hold.is_running());
-    running.fold(shard.period_end(id), |end, hold| end.min(hold.end()))
 }

@@ -8,10 +8,10 @@ use crate::ladder::Climb;
 use crate::policy::{Action, Mode, Policy};
 use crate::request::Request;
 use crate::roster::{PolicyIndex, Roster};
-use crate::scale::Factor;
+
+use crate::listener::Listener;
 use crate::table::{CellId, Hold, Host, Shard};
 use crate::time::Now;
-use crate::verdict::Listener;
 
 /// All that is known of a client when its hello arrives.
 #[derive(Clone, Copy)]
@@ -67,9 +67,7 @@ impl<H: Host> Limiter<H> {
         }
         let key = roster.key_of(&policy.key, &entry.filing, &caller)?;
         let mut climb = Climb::onlooker(roster, index, key);
-        let written = Factor::in_force(&policy.scales, now.wall).read(&caller);
-        climb.scale =
-            (written.times(climb.scale)).times(self.adapted(roster, index, now.monotonic));
+        climb.scale = self.scale(roster, index, &caller, now);
         Some(climb)
     }
 }

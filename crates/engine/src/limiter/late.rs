@@ -86,9 +86,7 @@ fn count(
 ) {
     let policy = roster.policy(tab.policy);
     let id = shard.find_or_insert(tab.key, now.monotonic, roster);
-    if policy.window.fixed {
-        shard.enter_period(id, now, policy.window.length);
-    }
+    ladder::enter_period(policy, shard, id, now);
     match amount(shard, id) {
         0 if shard.record(id).expires <= now.monotonic => {
             // The remainder has to be kept.

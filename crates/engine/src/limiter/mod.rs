@@ -22,10 +22,11 @@ use crate::ladder::Climb;
 use crate::policy::{Mode, Scope};
 use crate::request::{Measure, Request};
 use crate::roster::{Entry, PolicyIndex, Roster};
-use crate::scale::Factor;
+
+use crate::listener::Listener;
 use crate::table::{Host, KeyId, Shard, Zone};
 use crate::time::Now;
-use crate::verdict::{Listener, Standing, Verdict};
+use crate::verdict::{Standing, Verdict};
 
 /// Another process holds a lock that the request needs and does not move. Nothing was counted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -38,8 +39,9 @@ pub struct Stuck;
 pub struct Limiter<H> {
     zone: Zone,
     host: H,
-    /// Room for one request's policies, and for their shards.
+    /// Room for one request's policies,
     spots: RefCell<Vec<Spot>>,
+    /// and for their climbs and the indices of their shards.
     climbs: RefCell<(Vec<Climb>, Vec<usize>)>,
 }
 
@@ -80,8 +82,7 @@ impl<H: Host> Limiter<H> {
         key: KeyId,
         work: impl FnOnce(&mut Shard) -> T,
     ) -> Result<T, Stuck> {
-        let index = self.zone().shard_of(key);
-        self.with_shard_at(index, work)
+        self.with_shard_at(self.zone.shard_of(key), work)
     }
 
     pub(crate) fn with_shard_at<T>(
@@ -199,9 +200,9 @@ impl<H: Host> Limiter<H> {
             }
         }
         if plain && self.pass_all(roster, spots, now, verdict) {
-            spots
-                .iter()
-                .for_each(|spot| listener.seen(spot.policy, None, false));
+            for spot in spots {
+                listener.seen(spot.policy, None, false);
+            }
             return Ok(false);
         }
         self.climb(roster, spots, request, now, listener, verdict)
@@ -238,80 +239,5 @@ impl<H: Host> Limiter<H> {
             passed: policy.passed_steps(request),
             plain,
         })
-    }
-
-    pub(crate) fn begin(
-        &self,
-        roster: &Roster,
-        spot: &Spot,
-        request: &impl Request,
-        now: Now,
-    ) -> Climb {
-        let index = spot.policy;
-        let entry = roster.entry(spot.policy);
-        let policy = &entry.policy;
-        let tuning = entry.tuning.get();
-        let mut climb = Climb::new(
-            index,
-            spot.key,
-            self.zone.shard_of(spot.key),
-            spot.matched,
-            spot.passed,
-        );
-        if !tuning.plain {
-            climb.dry_run = tuning.mode == Mode::DryRun;
-            climb.told = policy.is_exact().then(|| request.told(index)).flatten();
-            let written = Factor::in_force(&policy.scales, now.wall).read(request);
-            climb.scale =
-                (written.times(tuning.scale)).times(self.adapted(roster, index, now.monotonic));
-        }
-        climb
-    }
-
-    /// The whole way, for any policies and any state of their keys.
-    #[inline(never)]
-    fn climb(
-        &self,
-        roster: &Roster,
-        spots: &[Spot],
-        request: &impl Request,
-        now: Now,
-        mut listener: impl Listener,
-        verdict: &Cell<Verdict>,
-    ) -> Result<bool, Stuck> {
-        let (climbs, shards) = &mut *self.climbs.borrow_mut();
-        climbs.clear();
-        shards.clear();
-        for spot in spots {
-            shards.push(self.zone.shard_of(spot.key));
-            climbs.push(self.begin(roster, spot, request, now));
-        }
-        shards.sort_unstable();
-        shards.dedup();
-        let locked = self.zone.lock(shards, &self.host).ok_or(Stuck)?;
-        let winners = decide::decide(roster, climbs, locked, now);
-        let mut strikes_before = None;
-        for climb in climbs.iter_mut() {
-            if climb.sequel.is_some() {
-                self.follow_up(
-                    roster,
-                    climb,
-                    &mut strikes_before,
-                    request,
-                    now,
-                    &mut listener,
-                );
-            }
-            if climb.matched || climb.level > 0 {
-                let step = (climb.level.checked_sub(1))
-                    .and_then(|step| roster.policy(climb.policy).step(step));
-                listener.seen(climb.policy, step.map(|step| &step.action), climb.dry_run);
-            }
-            if climb.matched {
-                self.attend(roster, climb, now.monotonic);
-            }
-        }
-        verdict.set(winners.verdict(roster, climbs));
-        Ok(verdict.get().action(roster).is_some())
     }
 }

@@ -106,13 +106,14 @@ impl<H: Host> Limiter<H> {
             };
             let order = MODES.iter().position(|&known| Some(known) == mode);
             let hold = Hold::manual(end, order.unwrap_or(MODES.len()) as u8);
-            let id = shard.hold_by_hand(key, hold, now, roster);
-            id.map(|id| *shard.note_mut(id) = Factor(scale.map_or(0.0, Scale::get)))
-                .is_some()
+            let Some(id) = shard.hold_by_hand(key, hold, now, roster) else {
+                return false;
+            };
+            *shard.note_mut(id) = Factor(scale.map_or(0.0, Scale::get));
+            true
         })?;
-        let zone = self.zone();
-        zone.board().note_override();
-        zone.board().note_change();
+        self.zone.board().note_override();
+        self.zone.board().note_change();
         Ok(done)
     }
 }

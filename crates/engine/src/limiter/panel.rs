@@ -21,10 +21,8 @@ impl<H: Host> Limiter<H> {
             return Scale::ONE;
         };
         let rounds = adaptive.rounds(policy.window.length, now);
-        if let Some((_, factor)) = adaptive
-            .known
-            .get()
-            .filter(|known| known.0 == rounds.current)
+        if let Some((round, factor)) = adaptive.known.get()
+            && round == rounds.current
         {
             return factor;
         }
@@ -50,10 +48,8 @@ impl<H: Host> Limiter<H> {
         let _ = self.with_shard(key, |shard| {
             let id = shard.find_or_insert(key, now, roster);
             let holder = (climb.key.place >> 32) as u32;
-            if shard
-                .note_mut::<Seat>(id)
-                .attend(holder, climb.held, rounds)
-            {
+            let seat: &mut Seat = shard.note_mut(id);
+            if seat.attend(holder, climb.held, rounds) {
                 shard.record_mut(id).expires = now + adaptive.baseline + 2 * rounds.length;
             }
         });

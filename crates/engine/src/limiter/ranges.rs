@@ -74,27 +74,20 @@ impl Range {
         let Self { address, length } = shard.note(id)?;
         let net = IpNet::new(Ipv6Addr::from(address).to_canonical(), length).ok()?;
         let order = *[Order::Block, Order::Allow].get(usize::from(hold.order()))?;
-        Some((
-            net,
-            Ruling {
-                order,
-                end: hold.end(),
-            },
-        ))
+        let end = hold.end();
+        Some((net, Ruling { order, end }))
     }
-}
-
-fn key(roster: &Roster, net: IpNet) -> KeyId {
-    let id = match net {
-        IpNet::V4(net) => u64::from(net.prefix_len()) << 32 | u64::from(net.network().to_bits()),
-        IpNet::V6(_) => sip(&roster.ranges.secret, bytemuck::bytes_of(&Range::new(net))),
-    };
-    roster.locate(roster.ranges.book(Part::Main), id)
 }
 
 impl Roster {
     pub(crate) fn range_key(&self, net: IpNet) -> KeyId {
-        key(self, net)
+        let id = match net {
+            IpNet::V4(net) => {
+                u64::from(net.prefix_len()) << 32 | u64::from(net.network().to_bits())
+            }
+            IpNet::V6(_) => sip(&self.ranges.secret, bytemuck::bytes_of(&Range::new(net))),
+        };
+        self.locate(self.ranges.book(Part::Main), id)
     }
 }
 
@@ -143,7 +136,7 @@ impl<H: Host> Limiter<H> {
             }
         }
         lengths.into_iter().filter_map(move |length| {
-            let key = key(roster, IpNet::new(net.addr(), length).ok()?);
+            let key = roster.range_key(IpNet::new(net.addr(), length).ok()?);
             self.with_shard(key, |shard| Range::read(shard, shard.find(key)?, now))
                 .ok()?
         })
@@ -157,25 +150,22 @@ impl<H: Host> Limiter<H> {
         ruling: Ruling,
         now: Millis,
     ) -> Result<bool, Stuck> {
-        let key = key(roster, net);
+        let key = roster.range_key(net);
         let bit = first_bit(net.addr()) + usize::from(net.prefix_len());
-        {
-            // First, so that no death can leave a range that lookups would miss.
-            let zone = self.zone();
-            length_end(zone.board(), bit).fetch_max(ruling.end, Relaxed);
-            zone.board().lengths[bit / 64].fetch_or(1 << (bit % 64), Release);
-            zone.board().ranges.fetch_add(1, Relaxed);
-        }
+        let board = self.zone.board();
+        // First, so that no death can leave a range that lookups would miss.
+        length_end(board, bit).fetch_max(ruling.end, Relaxed);
+        board.lengths[bit / 64].fetch_or(1 << (bit % 64), Release);
+        board.ranges.fetch_add(1, Relaxed);
+        let hold = Hold::manual(ruling.end, ruling.order as u8);
         let done = self.with_shard(key, |shard| {
-            let id = shard.hold_by_hand(
-                key,
-                Hold::manual(ruling.end, ruling.order as u8),
-                now,
-                roster,
-            );
-            id.map(|id| *shard.note_mut(id) = Range::new(net)).is_some()
+            let Some(id) = shard.hold_by_hand(key, hold, now, roster) else {
+                return false;
+            };
+            *shard.note_mut(id) = Range::new(net);
+            true
         });
-        self.zone().board().note_change();
+        board.note_change();
         done
     }
 
@@ -186,7 +176,7 @@ impl<H: Host> Limiter<H> {
         net: IpNet,
         now: Millis,
     ) -> Result<bool, Stuck> {
-        let key = key(roster, net);
+        let key = roster.range_key(net);
         self.with_shard(key, |shard| {
             shard.find(key).is_some_and(|id| {
                 let in_force = Range::read(shard, id, now).is_some();

@@ -2,13 +2,13 @@
 
 use super::Limiter;
 use crate::ladder::{Climb, Entered, History, Room};
+use crate::listener::{Event, Listener, Quota};
 use crate::policy::Policy;
 use crate::request::Request;
 use crate::roster::Roster;
 use crate::table::{CellId, Host, KeyId, Lane, Shard};
 use crate::tally::Tab;
 use crate::time::{Millis, Now, SECOND};
-use crate::verdict::{Event, Listener, Quota};
 
 impl<H: Host> Limiter<H> {
     /// `strikes_before` is what the source had before this request, once that has been read.
@@ -35,10 +35,11 @@ impl<H: Host> Limiter<H> {
         if sequel.wants_label {
             self.label(roster, climb.key, &policy.key_text(request), now.monotonic);
         }
-        if sequel.forgiven.is_some() || sequel.entered.is_some_and(|entered| entered.started_hold) {
+        let started_hold = sequel.entered.is_some_and(|entered| entered.started_hold);
+        if started_hold || sequel.forgiven.is_some() {
             self.zone().board().note_change();
         }
-        if policy.share.is_on() && sequel.entered.is_some_and(|entered| entered.started_hold) {
+        if started_hold && policy.share.is_on() {
             self.publish(climb.key);
         }
 
@@ -46,15 +47,7 @@ impl<H: Host> Limiter<H> {
         let entered = (sequel.entered).map(|entered| (Some(entered.step), entered.until));
         for (step, until) in forgiven.into_iter().chain(entered) {
             if roster.history {
-                self.amend(roster, climb.key, now.monotonic, |shard, id| {
-                    // Without a history, this request's own refusal had nowhere to be counted.
-                    let is_new = shard.note::<History>(id).is_none();
-                    (shard.note_mut::<History>(id)).record(step, climb.count(), now.monotonic);
-                    let step = step.and_then(|step| policy.step(step));
-                    if is_new && step.is_some_and(|step| step.action.refuses()) {
-                        History::note_refusal(roster, policy, shard, id, now.monotonic);
-                    }
-                });
+                self.record_history(roster, climb, step, now.monotonic);
             }
             listener.event(Event {
                 policy,
@@ -77,6 +70,22 @@ impl<H: Host> Limiter<H> {
         if let Some(room) = sequel.room {
             listener.quota(quota(policy, room, climb.until, now.monotonic));
         }
+    }
+
+    /// Notes that the key has entered a step, or with `None` that it was forgiven one.
+    fn record_history(&self, roster: &Roster, climb: &Climb, step: Option<u8>, now: Millis) {
+        let policy = roster.policy(climb.policy);
+        self.amend(roster, climb.key, now, |shard, id| {
+            // Without a history, this request's own refusal had nowhere to be counted.
+            let is_new = shard.note::<History>(id).is_none();
+            shard
+                .note_mut::<History>(id)
+                .record(step, climb.count(), now);
+            let step = step.and_then(|step| policy.step(step));
+            if is_new && step.is_some_and(|step| step.action.refuses()) {
+                History::note_refusal(roster, policy, shard, id, now);
+            }
+        });
     }
 
     /// Adds notes to a key's record, if that is still there.
@@ -141,7 +150,7 @@ impl<H: Host> Limiter<H> {
         now: Millis,
     ) {
         let index = usize::from(entered.step);
-        let step = &policy.steps[usize::from(entered.step)];
+        let step = &policy.steps[index];
         let longer = step.escalation.zip(step.hold);
         let end = longer.map(|(escalation, hold)| now + escalation.stretch(hold, strikes));
         let Some(end) = end.filter(|&end| Some(end) > entered.until) else {

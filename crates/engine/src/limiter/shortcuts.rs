@@ -18,111 +18,6 @@ use crate::verdict::{Standing, Verdict};
 /// The most policies that one request passes this way.
 const MOST_AT_ONCE: usize = 16;
 
-/// The key's record, brought up to `now`.
-#[inline(always)]
-fn look_up(policy: &Policy, shard: &mut Shard, spot: &Spot, now: Now) -> Option<CellId> {
-    let id = shard.find(spot.key)?;
-    shard.settle(id, now.monotonic);
-    if policy.window.fixed {
-        shard.enter_period(id, now, policy.window.length);
-    }
-    Some(id)
-}
-
-/// The key's count, if the request has nothing to do but add to it.
-#[inline(always)]
-fn quiet_count(policy: &Policy, shard: &Shard, found: Option<CellId>) -> Option<u32> {
-    let count = match found {
-        None => 0,
-        Some(id) if shard.record(id).is_on_ladder() || lacks_label(policy, shard, id) => {
-            return None;
-        }
-        Some(id) => shard.record(id).count,
-    };
-    (count < policy.lowest).then_some(count)
-}
-
-#[inline(always)]
-fn lacks_label(policy: &Policy, shard: &Shard, id: CellId) -> bool {
-    policy.key.needs_label() && !shard.is_labelled(id)
-}
-
-#[inline(always)]
-fn count(policy: &Policy, shard: &mut Shard, spot: &Spot, found: Option<CellId>, now: Now) {
-    let id = match found {
-        Some(id) => id,
-        None => ladder::insert(policy, shard, spot.key, now),
-    };
-    ladder::add(policy, Scale::ONE, shard, id, 1, now.monotonic);
-    if policy.share.is_on() {
-        shard.owe(id, 1, policy.share.close);
-    }
-}
-
-#[inline(always)]
-fn standing(spot: &Spot, before: u32, limit: u32) -> Standing {
-    Standing {
-        policy: spot.policy,
-        key: spot.key.into(),
-        count: u64::from(before) + 1,
-        limit: limit.into(),
-        step: None,
-        until: None,
-    }
-}
-
-/// Counts a key's first request, unless a step is at zero.
-#[inline(never)]
-fn pass_new(
-    roster: &Roster,
-    policy: &Policy,
-    shard: &mut Shard,
-    spot: Spot,
-    now: Now,
-    verdict: &Cell<Verdict>,
-) -> Option<bool> {
-    let before = quiet_count(policy, shard, None)?;
-    verdict.set(standing(&spot, before, policy.lowest).into());
-    shard.make_room(None, now.monotonic, roster);
-    count(policy, shard, &spot, None, now);
-    Some(false)
-}
-
-/// The end of the refusal, if the top step refuses the key and nothing about that is new.
-#[inline(never)]
-fn refused_until(
-    roster: &Roster,
-    policy: &Policy,
-    shard: &mut Shard,
-    id: CellId,
-    now: Millis,
-) -> Option<Millis> {
-    let top = policy.steps.last()?;
-    let record = *shard.record(id);
-    let is_over = record.count >= top.threshold;
-    let is_known =
-        usize::from(record.reported()) == policy.steps.len() && !lacks_label(policy, shard, id);
-    if !is_known || !top.action.refuses() || policy.tally.attempts {
-        return None;
-    }
-    let mut until = now;
-    if shard.is_held(id) {
-        let hold = shard.holds(id)[policy.steps.len() - 1];
-        let lower_fires = !is_over && record.count >= policy.lowest;
-        if !hold.has(Effect::Refuses) || lower_fires || shard.manual_hold(id).is_some() {
-            return None;
-        }
-        until = hold.end();
-    } else if !is_over || top.hold.is_some() || top.threshold == 0 {
-        return None;
-    }
-    if is_over && top.threshold > 0 && (policy.window.fixed || record.expires > until) {
-        until = until.max(ladder::falls_below(policy, shard, id, top.threshold));
-    }
-    History::note_refusal(roster, policy, shard, id, now);
-    Some(until)
-}
-
 impl<H: Host> Limiter<H> {
     /// For one policy. Returns whether it acts, or `None` if the request needs the ladder.
     #[inline(always)]
@@ -215,5 +110,107 @@ impl Passage<'_> {
             },
         );
         passed.flatten().is_some()
+    }
+}
+
+/// Counts a key's first request, unless a step is at zero.
+#[inline(never)]
+fn pass_new(
+    roster: &Roster,
+    policy: &Policy,
+    shard: &mut Shard,
+    spot: Spot,
+    now: Now,
+    verdict: &Cell<Verdict>,
+) -> Option<bool> {
+    let before = quiet_count(policy, shard, None)?;
+    verdict.set(standing(&spot, before, policy.lowest).into());
+    shard.make_room(None, now.monotonic, roster);
+    count(policy, shard, &spot, None, now);
+    Some(false)
+}
+
+/// The end of the refusal, if the top step refuses the key and nothing about that is new.
+#[inline(never)]
+fn refused_until(
+    roster: &Roster,
+    policy: &Policy,
+    shard: &mut Shard,
+    id: CellId,
+    now: Millis,
+) -> Option<Millis> {
+    let top = policy.steps.last()?;
+    let record = *shard.record(id);
+    let is_over = record.count >= top.threshold;
+    let is_known =
+        usize::from(record.reported()) == policy.steps.len() && !lacks_label(policy, shard, id);
+    if !is_known || !top.action.refuses() || policy.tally.attempts {
+        return None;
+    }
+    let mut until = now;
+    if shard.is_held(id) {
+        let hold = shard.holds(id)[policy.steps.len() - 1];
+        let lower_fires = !is_over && record.count >= policy.lowest;
+        if !hold.has(Effect::Refuses) || lower_fires || shard.manual_hold(id).is_some() {
+            return None;
+        }
+        until = hold.end();
+    } else if !is_over || top.hold.is_some() || top.threshold == 0 {
+        return None;
+    }
+    if is_over && top.threshold > 0 && (policy.window.fixed || record.expires > until) {
+        until = until.max(ladder::falls_below(policy, shard, id, top.threshold));
+    }
+    History::note_refusal(roster, policy, shard, id, now);
+    Some(until)
+}
+
+/// The key's record, brought up to `now`.
+#[inline(always)]
+fn look_up(policy: &Policy, shard: &mut Shard, spot: &Spot, now: Now) -> Option<CellId> {
+    let id = shard.find(spot.key)?;
+    ladder::settle(policy, shard, id, now);
+    Some(id)
+}
+
+/// The key's count, if the request has nothing to do but add to it.
+#[inline(always)]
+fn quiet_count(policy: &Policy, shard: &Shard, found: Option<CellId>) -> Option<u32> {
+    let count = match found {
+        None => 0,
+        Some(id) if shard.record(id).is_on_ladder() || lacks_label(policy, shard, id) => {
+            return None;
+        }
+        Some(id) => shard.record(id).count,
+    };
+    (count < policy.lowest).then_some(count)
+}
+
+#[inline(always)]
+fn lacks_label(policy: &Policy, shard: &Shard, id: CellId) -> bool {
+    policy.key.needs_label() && !shard.is_labelled(id)
+}
+
+#[inline(always)]
+fn count(policy: &Policy, shard: &mut Shard, spot: &Spot, found: Option<CellId>, now: Now) {
+    let id = match found {
+        Some(id) => id,
+        None => ladder::insert(policy, shard, spot.key, now),
+    };
+    ladder::add(policy, Scale::ONE, shard, id, 1, now.monotonic);
+    if policy.share.is_on() {
+        shard.owe(id, 1, policy.share.close);
+    }
+}
+
+#[inline(always)]
+fn standing(spot: &Spot, before: u32, limit: u32) -> Standing {
+    Standing {
+        policy: spot.policy,
+        key: spot.key.into(),
+        count: u64::from(before) + 1,
+        limit: limit.into(),
+        step: None,
+        until: None,
     }
 }

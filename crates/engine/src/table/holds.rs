@@ -208,14 +208,11 @@ impl Shard {
     /// Ends the holds whose time has come.
     #[inline(never)]
     pub(super) fn end_holds(&mut self, id: CellId, now: Millis) {
-        let mut cells = self.notes(id).filter(|&(_, tag)| is_hold(tag));
-        let has_due = |(cell, _)| {
-            self.cell::<HoldCell>(cell)
-                .iter()
-                .any(|hold| hold.is_due(now))
+        let has_due = |(cell, tag)| {
+            let holds: &HoldCell = self.cell(cell);
+            is_hold(tag) && holds.iter().any(|hold| hold.is_due(now))
         };
-        if cells.any(has_due) {
-            drop(cells);
+        if self.notes(id).any(has_due) {
             self.end_due_holds(id, now);
         }
     }

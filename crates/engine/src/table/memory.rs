@@ -170,15 +170,23 @@ impl Zone {
         has_others: bool,
         work: impl FnOnce(&mut Shard) -> T,
     ) -> T {
-        struct Abandon<'a>(&'a Zone, &'a Stripe, bool);
+        struct Abandon<'a> {
+            zone: &'a Zone,
+            stripe: &'a Stripe,
+            has_others: bool,
+        }
         impl Drop for Abandon<'_> {
             fn drop(&mut self) {
-                self.1.lock.store(ABANDONED, Release);
-                self.0.locking.set(self.2);
+                self.stripe.lock.store(ABANDONED, Release);
+                self.zone.locking.set(self.has_others);
             }
         }
         self.locking.set(true);
-        let on_panic = Abandon(self, stripe, has_others);
+        let on_panic = Abandon {
+            zone: self,
+            stripe,
+            has_others,
+        };
         // SAFETY: the caller vouches for the lock, and while `locking` is set this handle takes
         // none that is not free.
         let result = work(unsafe { &mut *stripe.shard.get() });
@@ -297,6 +305,12 @@ pub struct Locked<'a> {
 }
 
 impl Locked<'_> {
+    /// The shard of a key, which is one of the locked ones.
+    #[inline(always)]
+    pub(crate) fn shard_of(&mut self, key: KeyId) -> &mut Shard {
+        self.shard(self.zone.shard_of(key))
+    }
+
     /// One of the locked shards.
     #[inline(always)]
     pub(crate) fn shard(&mut self, index: usize) -> &mut Shard {

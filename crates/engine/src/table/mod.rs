@@ -1,8 +1,8 @@
 //! The table of keys that all workers share.
 //!
-//! The zone is a board and an array of shards, each behind its own lock. A shard is a hash table over a pool of
-//! equal cells. A cell is a key's record, four groups of its timestamps, or a note on it, such as
-//! four of its holds. Any cell that is freed can serve any need, so the pool never fragments.
+//! The zone is a board and an array of shards, each behind its own lock. A shard is a hash table
+//! over a pool of equal cells. A cell is a key's record, four groups of its timestamps, or a note on
+//! it, such as four of its holds. Any freed cell can serve any need, so the pool never fragments.
 //! Nothing in it is a pointer, and zeroed memory is an empty table.
 
 mod audit;
@@ -16,6 +16,7 @@ mod memory;
 mod notes;
 mod outpost;
 mod precision;
+mod quota;
 mod reclaim;
 mod repair;
 mod shard;

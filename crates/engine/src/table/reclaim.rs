@@ -10,22 +10,15 @@ use super::holds::Effect;
 use super::notes::MAX_NOTES;
 use super::shard::{Book, CELLS, CellId, KeyId, Shard};
 use super::stamps::GROUPS_PER_CELL;
-use crate::time::{Millis, SECOND};
+use crate::time::Millis;
 
 /// The most cells that one change takes for one key: a record or timestamps, and notes.
-const NEEDED: usize = MAX_NOTES / 2;
+pub(super) const NEEDED: usize = MAX_NOTES / 2;
 
 /// A pass frees this many cells where that costs little,
 const PLENTY: usize = CELLS / 8;
 /// and this many where keys close to their limit have to go.
 const ENOUGH: usize = CELLS / 32;
-
-/// Holds, with the records of their keys, take no more cells than this.
-const HOLD_QUOTA: usize = (CELLS - 1) / 2;
-/// The part of that which an operator's entries may fill, and which no flood then takes back.
-const MANUAL_QUOTA: usize = HOLD_QUOTA * 7 / 8;
-/// How many keys lose their holds at once when the quota is reached.
-const HOLD_BATCH: usize = 24;
 
 /// Lasting records keep this many cells, however full the shard is.
 const LASTING_QUOTA: usize = CELLS / 4;
@@ -83,7 +76,7 @@ impl Rank {
 }
 
 /// The lowest `count` of `items`, in order.
-fn lowest<T: Ord>(items: &mut [T], count: usize) -> &[T] {
+pub(super) fn lowest<T: Ord>(items: &mut [T], count: usize) -> &[T] {
     let items = if items.len() > count {
         items.select_nth_unstable(count).0
     } else {
@@ -141,21 +134,13 @@ impl Shard {
         if self.spare() + seen_once >= PLENTY / 2 {
             return self.forget(&ranks[..seen_once]);
         }
-        for slices in COARSER {
-            for &id in &busy {
-                self.coarsen(id, now, slices);
-                if self.spare() >= PLENTY {
-                    return;
-                }
-            }
-            if self.spare() >= PLENTY / 2 {
-                return;
-            }
+        if self.coarsen_all(&busy, now) {
+            return;
         }
         self.forget(ranks);
 
-        // Only held keys and lasting records are left. Without timestamps they fit in half the shard, and
-        // lasting records in a quarter.
+        // Only held keys and lasting records are left. Without timestamps they fit in half the
+        // shard, and lasting records in a quarter.
         if self.spare() < ENOUGH {
             for id in self.records() {
                 if self.is_held(id) && self.spare() < ENOUGH {
@@ -166,7 +151,7 @@ impl Shard {
     }
 
     /// Frees all that can go at no cost, and shows each remaining key but `keep` to `visit`.
-    fn sweep(
+    pub(super) fn sweep(
         &mut self,
         keep: Option<CellId>,
         now: Millis,
@@ -220,6 +205,22 @@ impl Shard {
         }
     }
 
+    /// Merges the timestamps of `busy` keys, no further than need be. Returns whether that freed enough.
+    fn coarsen_all(&mut self, busy: &[CellId], now: Millis) -> bool {
+        for slices in COARSER {
+            for &id in busy {
+                self.coarsen(id, now, slices);
+                if self.spare() >= PLENTY {
+                    return true;
+                }
+            }
+            if self.spare() >= PLENTY / 2 {
+                return true;
+            }
+        }
+        false
+    }
+
     /// Merges a key's requests by slices of time. The slices are aligned powers of two, so that
     /// coarsening again and again cannot keep an old request in the window for more than one slice.
     fn coarsen(&mut self, id: CellId, now: Millis, slices: Millis) {
@@ -228,71 +229,5 @@ impl Shard {
             let shift = ((record.expires - now) / slices).max(1).ilog2();
             self.merge(id, |_, _, older, newer| older >> shift == newer >> shift);
         }
-    }
-
-    /// Keeps holds within their half of the shard, by lifting those of dry runs and then those that
-    /// end soonest. Their keys keep their counts. Returns `false` if the new hold is a dry run's
-    /// and would have to take the place of a real one, or is one manual entry too many.
-    pub fn make_room_for_hold(
-        &mut self,
-        keep: CellId,
-        effect: Effect,
-        now: Millis,
-        books: &impl Books,
-    ) -> bool {
-        let fits = |shard: &Self, cells: usize| usize::from(shard.held) + cells <= HOLD_QUOTA;
-        if effect == Effect::Manual && !self.has_room_for_manual(keep, now, books) {
-            return false;
-        }
-        if fits(self, NEEDED) {
-            return true;
-        }
-        let rehearsal = effect == Effect::Rehearses;
-        if rehearsal && now < self.quota_full_until {
-            return false;
-        }
-        let mut ends = ArrayVec::<(bool, Millis, u16), CELLS>::new();
-        self.sweep(Some(keep), now, books, |shard, id, _| {
-            if let Some(last) = shard.last_hold(id)
-                && shard.manual_hold(id).is_none()
-            {
-                ends.push((!last.has(Effect::Rehearses), last.end(), id.0));
-            }
-        });
-        for &(real, _, id) in lowest(&mut ends, HOLD_BATCH) {
-            if fits(self, NEEDED + 2 * HOLD_BATCH) {
-                break;
-            }
-            if real && rehearsal {
-                self.quota_full_until = now + SECOND;
-                break;
-            }
-            self.clear_holds(CellId(id));
-            self.lifted = self.lifted.wrapping_add(real.into());
-        }
-        !rehearsal || fits(self, NEEDED)
-    }
-
-    /// Makes room for a note of the store's. A held record gets those after its hold, so they too have
-    /// to keep holds within their half.
-    pub(super) fn make_room_for_note(&mut self, id: CellId, now: Millis, books: &impl Books) {
-        if self
-            .last_hold(id)
-            .is_some_and(|hold| !hold.has(Effect::Rehearses))
-        {
-            self.make_room_for_hold(id, Effect::Admits, now, books);
-        }
-        self.make_room(Some(id), now, books);
-    }
-
-    fn has_room_for_manual(&mut self, keep: CellId, now: Millis, books: &impl Books) -> bool {
-        let mut taken = usize::from(self.held);
-        if taken + NEEDED > MANUAL_QUOTA {
-            taken = 0;
-            self.sweep(Some(keep), now, books, |shard, id, _| {
-                taken += shard.manual_hold(id).map_or(0, |_| shard.cells_of(id));
-            });
-        }
-        taken + NEEDED <= MANUAL_QUOTA || self.manual_hold(keep).is_some()
     }
 }

@@ -39,11 +39,8 @@ impl Patterns {
             .case_insensitive(ignore_case)
             .size_limit(most_bytes)
             .build()?;
-        let is_short = sources
-            .iter()
-            .map(|source| source.as_ref().len())
-            .sum::<usize>()
-            <= MAX_SOURCE_BYTES;
+        let length: usize = sources.iter().map(|source| source.as_ref().len()).sum();
+        let is_short = length <= MAX_SOURCE_BYTES;
         let transitions = is_short.then(|| Transitions::new(sources, syntax(ignore_case)));
         let table = transitions.flatten().and_then(|transitions| {
             (Automaton::new(&transitions).map(Self::Small))

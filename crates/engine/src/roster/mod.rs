@@ -6,6 +6,8 @@
 //! need no shared list either, since numbers only rise: one that is missing from a worker's roster
 //! is retired for good if it is below `next_serial`, and belongs to a newer configuration if not.
 
+mod filing;
+
 use std::cell::Cell;
 use std::collections::HashMap;
 use std::hash::Hasher;
@@ -14,7 +16,9 @@ use foldhash::SharedSeed;
 use foldhash::quality::FoldHasher;
 use siphasher::sip128::SipHasher24;
 
-use crate::key::{Key, Secret};
+pub(crate) use filing::{Filing, Part, Subject};
+
+use crate::key::Key;
 use crate::policy::{Definition, Mode, Policy};
 use crate::profile::{Profile, Trace};
 use crate::reputation::Reputation;
@@ -88,49 +92,6 @@ impl Tuning {
             scale: scale.unwrap_or(Scale::ONE),
             plain: policy.plain && scale.is_none() && mode == Mode::Enforce,
         }
-    }
-}
-
-/// What a serial number's main book is about.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Subject {
-    Policy(PolicyIndex),
-    Strikes,
-    Profile,
-    Ranges,
-}
-
-/// Where a rule's state is kept.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Filing {
-    serial: u32,
-    /// Keys the hash of its keys. It outlasts a restart if the seed does.
-    pub secret: Secret,
-}
-
-/// The books that a serial number has.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Part {
-    /// A policy's counts and holds, or the strikes.
-    Main,
-    /// The seats of `adaptive`.
-    Panel,
-    /// One record, for the policy's override.
-    Override,
-    /// With the ranges' number: releases on their way to the store.
-    Releases,
-}
-
-const PART_BITS: u32 = 2;
-
-impl Filing {
-    pub fn serial_of(book: Book) -> u32 {
-        book.0 >> PART_BITS
-    }
-
-    #[inline(always)]
-    pub fn book(&self, part: Part) -> Book {
-        Book(self.serial << PART_BITS | part as u32)
     }
 }
 
@@ -234,20 +195,17 @@ impl Roster {
         self.seed
     }
 
-    fn owner(&self, book: Book) -> Option<Subject> {
-        let found = (self.subjects).binary_search_by_key(&(book.0 >> PART_BITS), |entry| entry.0);
-        Some(self.subjects[found.ok()?].1)
+    /// What any book of this configuration is about.
+    pub(crate) fn filed(&self, book: Book) -> Option<(Subject, Part)> {
+        let serial = Filing::serial_of(book);
+        let found = self.subjects.binary_search_by_key(&serial, |entry| entry.0);
+        Some((self.subjects[found.ok()?].1, Part::of(book)))
     }
 
     /// What a book is about, if it is a main book of this configuration.
     pub(crate) fn subject(&self, book: Book) -> Option<Subject> {
-        self.owner(book).filter(|_| is_main(book))
-    }
-
-    /// What any book of this configuration is about.
-    pub(crate) fn filed(&self, book: Book) -> Option<(Subject, Part)> {
-        let parts = [Part::Main, Part::Panel, Part::Override, Part::Releases];
-        Some((self.owner(book)?, parts[book.0 as usize % parts.len()]))
+        let (subject, part) = self.filed(book)?;
+        (part == Part::Main).then_some(subject)
     }
 
     /// Higher than any serial number of this configuration.
@@ -282,15 +240,11 @@ impl Roster {
     }
 }
 
-fn is_main(book: Book) -> bool {
-    book.0 % (1 << PART_BITS) == Part::Main as u32
-}
-
 impl Books for Roster {
     fn worth(&self, book: Book) -> Option<Worth> {
-        let limit = match self.owner(book) {
-            None if book.0 >> PART_BITS < self.next_serial => return None,
-            _ if !is_main(book) => return Some(Worth::Lasting),
+        let limit = match self.filed(book).map(|(subject, _)| subject) {
+            None if Filing::serial_of(book) < self.next_serial => return None,
+            _ if Part::of(book) != Part::Main => return Some(Worth::Lasting),
             // A newer configuration's limit is unknown, so its keys count as having reached it.
             None => 1,
             Some(Subject::Strikes | Subject::Ranges) => return Some(Worth::Lasting),
@@ -299,10 +253,7 @@ impl Books for Roster {
             Some(Subject::Policy(index)) if self.entry(index).tuning.get().mode == Mode::DryRun => {
                 u32::MAX
             }
-            Some(Subject::Policy(index)) => {
-                let mut thresholds = self.policy(index).steps.iter().map(|step| step.threshold);
-                thresholds.find(|&n| n > 0).unwrap_or(1)
-            }
+            Some(Subject::Policy(index)) => self.policy(index).first_limit(),
         };
         Some(Worth::Limit(limit))
     }

@@ -1,0 +1,64 @@
+//! A key's count in its policy's window, whether that slides or is fixed.
+
+use crate::policy::Policy;
+use crate::scale::Scale;
+use crate::table::{CellId, KeyId, Precision, Shard};
+use crate::time::{Millis, Now};
+
+/// Brings a record up to `now`.
+#[inline(always)]
+pub(crate) fn settle(policy: &Policy, shard: &mut Shard, id: CellId, now: Now) {
+    shard.settle(id, now.monotonic);
+    enter_period(policy, shard, id, now);
+}
+
+/// The part of that which only a fixed window needs.
+#[inline(always)]
+pub(crate) fn enter_period(policy: &Policy, shard: &mut Shard, id: CellId, now: Now) {
+    if policy.window.fixed {
+        shard.enter_period(id, now, policy.window.length);
+    }
+}
+
+/// Files a key, for which room has been made.
+#[inline]
+pub(crate) fn insert(policy: &Policy, shard: &mut Shard, key: KeyId, now: Now) -> CellId {
+    let id = shard.insert(key);
+    enter_period(policy, shard, id, now);
+    id
+}
+
+/// Adds to a record's count. In a fixed window, the record has entered the period.
+#[inline(always)]
+pub(crate) fn add(
+    policy: &Policy,
+    scale: Scale,
+    shard: &mut Shard,
+    id: CellId,
+    amount: u32,
+    now: Millis,
+) {
+    let length = policy.window.length;
+    if policy.window.fixed {
+        return shard.count_in_period(id, amount);
+    }
+    let moved;
+    let precision = if scale == Scale::ONE {
+        &policy.precision
+    } else {
+        let thresholds = policy.steps.iter().map(|step| scale.apply(step.threshold));
+        moved = Precision::new(thresholds, length);
+        &moved
+    };
+    shard.count_until(id, amount, now + length, precision);
+}
+
+/// When the count is below `threshold` again, if the key sends no more.
+pub(crate) fn falls_below(policy: &Policy, shard: &Shard, id: CellId, threshold: u32) -> Millis {
+    if !policy.window.fixed {
+        return shard.falls_below(id, threshold);
+    }
+    // The end of any hold restarts a fixed window's count, and may come before the period's.
+    let running = shard.holds(id).into_iter().filter(|hold| hold.is_running());
+    running.fold(shard.period_end(id), |end, hold| end.min(hold.end()))
+}

@@ -1,0 +1,83 @@
+//! How much of a shard holds may take, and which give way when that is full.
+
+use arrayvec::ArrayVec;
+
+use super::holds::Effect;
+use super::reclaim::{Books, NEEDED, lowest};
+use super::shard::{CELLS, CellId, Shard};
+use crate::time::{Millis, SECOND};
+
+/// Holds, with the records of their keys, take no more cells than this.
+const HOLD_QUOTA: usize = (CELLS - 1) / 2;
+/// The part of that which an operator's entries may fill, and which no flood then takes back.
+const MANUAL_QUOTA: usize = HOLD_QUOTA * 7 / 8;
+/// How many keys lose their holds at once when the quota is reached.
+const HOLD_BATCH: usize = 24;
+
+impl Shard {
+    /// Keeps holds within their half of the shard, by lifting those of dry runs and then those that
+    /// end soonest. Their keys keep their counts. Returns `false` if the new hold is a dry run's
+    /// and would have to take the place of a real one, or is one manual entry too many.
+    pub fn make_room_for_hold(
+        &mut self,
+        keep: CellId,
+        effect: Effect,
+        now: Millis,
+        books: &impl Books,
+    ) -> bool {
+        let fits = |shard: &Self, cells: usize| usize::from(shard.held) + cells <= HOLD_QUOTA;
+        if effect == Effect::Manual && !self.has_room_for_manual(keep, now, books) {
+            return false;
+        }
+        if fits(self, NEEDED) {
+            return true;
+        }
+        let rehearsal = effect == Effect::Rehearses;
+        if rehearsal && now < self.quota_full_until {
+            return false;
+        }
+        let mut ends = ArrayVec::<(bool, Millis, u16), CELLS>::new();
+        self.sweep(Some(keep), now, books, |shard, id, _| {
+            if let Some(last) = shard.last_hold(id)
+                && shard.manual_hold(id).is_none()
+            {
+                ends.push((!last.has(Effect::Rehearses), last.end(), id.0));
+            }
+        });
+        for &(real, _, id) in lowest(&mut ends, HOLD_BATCH) {
+            if fits(self, NEEDED + 2 * HOLD_BATCH) {
+                break;
+            }
+            if real && rehearsal {
+                self.quota_full_until = now + SECOND;
+                break;
+            }
+            self.clear_holds(CellId(id));
+            self.lifted = self.lifted.wrapping_add(real.into());
+        }
+        !rehearsal || fits(self, NEEDED)
+    }
+
+    /// Makes room for a note of the store's. A held record gets those after its hold, so they too have
+    /// to keep holds within their half.
+    pub(super) fn make_room_for_note(&mut self, id: CellId, now: Millis, books: &impl Books) {
+        if self
+            .last_hold(id)
+            .is_some_and(|hold| !hold.has(Effect::Rehearses))
+        {
+            self.make_room_for_hold(id, Effect::Admits, now, books);
+        }
+        self.make_room(Some(id), now, books);
+    }
+
+    fn has_room_for_manual(&mut self, keep: CellId, now: Millis, books: &impl Books) -> bool {
+        let mut taken = usize::from(self.held);
+        if taken + NEEDED > MANUAL_QUOTA {
+            taken = 0;
+            self.sweep(Some(keep), now, books, |shard, id, _| {
+                taken += shard.manual_hold(id).map_or(0, |_| shard.cells_of(id));
+            });
+        }
+        taken + NEEDED <= MANUAL_QUOTA || self.manual_hold(keep).is_some()
+    }
+}
