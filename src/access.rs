@@ -1,18 +1,14 @@
-//! The access phase: asks the engine about a request, and carries out the verdict.
+//! The access phase: asks the engine about a request.
 
 use std::cell::Cell;
 
-use tidegate_engine::challenge::Kind;
-use tidegate_engine::time::SECOND;
-use tidegate_engine::{Action, Event, Listener, Page, PolicyIndex, Quota, Tab, Verdict};
+use tidegate_engine::{Action, Event, Listener, PolicyIndex, Quota, Tab, Verdict};
 
-use crate::gate::Worker;
+use crate::act::act;
 use crate::nginx::{self, Outcome, Request};
 use crate::view::View;
-use crate::visit::Visit;
-use crate::{api, challenge, delay, outcomes, ranges, store, variables};
-
-pub const TOO_MANY_REQUESTS: u16 = 429;
+use crate::worker::Worker;
+use crate::{api, delay, outcomes, ranges, store, variables};
 
 /// Runs again after each internal redirect, and after a delay. Whatever the module lacks, memory or
 /// a lock, the request passes.
@@ -32,7 +28,7 @@ pub fn handle(request: Request<'_>) -> Outcome<'_> {
 fn decide_first<'r>(request: Request<'r>, policies: &'r [PolicyIndex]) -> Option<Outcome<'r>> {
     let main = request.main();
     let visit = request.begin_visit()?;
-    let worker = main.gate.as_ref()?.worker()?;
+    let worker = main.worker()?;
     if main.needs.key_text || worker.limiter.has_ranges() {
         return decide(request, policies);
     }
@@ -48,11 +44,10 @@ fn decide_first<'r>(request: Request<'r>, policies: &'r [PolicyIndex]) -> Option
 pub fn decide<'r>(request: Request<'r>, policies: &'r [PolicyIndex]) -> Option<Outcome<'r>> {
     let location = request.location();
     let main = request.main();
-    let gate = main
-        .gate
-        .as_ref()
-        .filter(|_| !location.policies.is_empty())?;
-    let worker = gate.worker()?;
+    if location.policies.is_empty() {
+        return None;
+    }
+    let worker = main.worker()?;
     let visit = request.begin_visit()?;
     #[cfg(feature = "faults")]
     crate::faults::inject(request, worker);
@@ -71,7 +66,7 @@ pub fn decide<'r>(request: Request<'r>, policies: &'r [PolicyIndex]) -> Option<O
         return None;
     }
     if worker.limiter.has_ranges()
-        && let Some(outcome) = ranges::rule(request)
+        && let Some(outcome) = ranges::rule(request, worker)
     {
         return Some(outcome);
     }
@@ -89,7 +84,7 @@ pub fn decide<'r>(request: Request<'r>, policies: &'r [PolicyIndex]) -> Option<O
     let verdict = Cell::default();
     let acts = ask(request, worker, policies, &verdict)?;
     let mut whole = visit.verdict.get();
-    whole.update(verdict.get(), &gate.roster);
+    whole.update(verdict.get(), worker.roster());
     visit.verdict.set(whole);
     if main.needs.key_text && whole.standing == verdict.get().standing {
         // A later rewrite could change what the key is made of.
@@ -108,25 +103,25 @@ fn ask<'r>(
     verdict: &Cell<Verdict>,
 ) -> Option<bool> {
     let view = View::new(request);
-    let sequel = Sequel { request, worker };
-    let checked = (worker.limiter).check_into(
-        &worker.clerk.roster,
+    let reporter = Reporter { request, worker };
+    let checked = worker.limiter.check_into(
+        worker.roster(),
         policies,
         &view,
         nginx::now(),
-        sequel,
+        reporter,
         verdict,
     );
-    checked.map_err(|stuck| worker.events.stuck(stuck)).ok()
+    worker.unless_stuck(checked)
 }
 
 /// Carries out what else the request has caused.
-struct Sequel<'r> {
+struct Reporter<'r> {
     request: Request<'r>,
     worker: &'r Worker,
 }
 
-impl Listener for Sequel<'_> {
+impl Listener for Reporter<'_> {
     fn event(&mut self, event: Event<'_>) {
         self.worker.events.report(self.request, &event);
     }
@@ -134,9 +129,8 @@ impl Listener for Sequel<'_> {
     fn quota(&mut self, quota: Quota<'_>) {
         let request = self.request;
         let pool = self.request.pool();
-        if let Some((policy, state)) = pool
-            .print(quota.policy_header())
-            .zip(pool.print(quota.header()))
+        if let Some(policy) = pool.print(quota.policy_header())
+            && let Some(state) = pool.print(quota.header())
         {
             request.add_header("RateLimit-Policy", policy);
             request.add_header("RateLimit", state);
@@ -153,49 +147,4 @@ impl Listener for Sequel<'_> {
     fn tab(&mut self, tab: Tab) {
         outcomes::open(self.request, tab);
     }
-}
-
-#[inline(never)]
-fn act<'r>(
-    request: Request<'r>,
-    visit: &Visit<'r>,
-    worker: &'r Worker,
-    verdict: &Cell<Verdict>,
-) -> Option<Outcome<'r>> {
-    let standing = verdict.get().standing?;
-    let action = &standing.step(&worker.clerk.roster)?.action;
-    visit.retry_after.set(standing.retry_after(nginx::now()));
-    visit
-        .refused
-        .set(!matches!(action, Action::Observe | Action::Delay { .. }));
-    if action.refuses() {
-        visit.inquiries.note_refusal(standing.policy);
-    }
-    Some(match action {
-        Action::Observe => Outcome::Next,
-        &Action::Delay { duration, queue } => {
-            if worker.queues.join(request, standing.key, queue) {
-                return Some(Outcome::Wait(duration));
-            }
-            visit.retry_after.set(Some(duration.div_ceil(SECOND)));
-            visit.refused.set(true);
-            refuse(request, TOO_MANY_REQUESTS, None)
-        }
-        Action::Challenge => challenge::issue(request, Kind::Work)?,
-        Action::Captcha => challenge::issue(request, Kind::Captcha)?,
-        Action::Block { status, page } => refuse(request, *status, page.as_ref()),
-        Action::Drop => Outcome::Close,
-    })
-}
-
-pub fn refuse<'r>(request: Request<'r>, status: u16, page: Option<&'r Page>) -> Outcome<'r> {
-    if let Some(seconds) = variables::retry_after(request) {
-        request.add_header("Retry-After", seconds);
-    }
-    request.add_header("Cache-Control", b"no-store");
-    page.map_or(Outcome::Refuse(status), |page| Outcome::Send {
-        status,
-        media_type: &page.media_type,
-        body: &page.body,
-    })
 }

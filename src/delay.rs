@@ -30,9 +30,8 @@ impl Queues {
 
 /// Gives up the request's place, if it has one.
 pub fn leave(request: Request<'_>) {
-    let key = request.visit().and_then(|visit| visit.queued.take());
-    let worker = request.main().gate.as_ref().and_then(|gate| gate.worker());
-    if let Some((key, worker)) = key.zip(worker)
+    if let Some(key) = request.visit().and_then(|visit| visit.queued.take())
+        && let Some(worker) = request.main().worker()
         && let Entry::Occupied(mut waiting) = worker.queues.0.borrow_mut().entry(key)
     {
         *waiting.get_mut() -= 1;

@@ -5,10 +5,9 @@ use std::path::PathBuf;
 use tidegate_engine::config::{self, Environment, Feature, Place, PolicyBuilder, Result, ZoneLine};
 use tidegate_engine::{VariableId, mistake};
 
-use crate::api;
-use crate::challenge;
 use crate::nginx::{Arguments, Conf, Context, Directive, Level};
 use crate::settings::{Location, Main, Needs};
+use crate::{api, challenge, handshake, profile, store};
 
 pub const DIRECTIVES: &[Directive] = &[
     Directive {
@@ -21,7 +20,7 @@ pub const DIRECTIVES: &[Directive] = &[
         name: c"tidegate_store",
         context: Context::Http,
         arguments: Arguments::Words,
-        read: crate::store::directive,
+        read: store::directive,
     },
     Directive {
         name: c"tidegate_policy",
@@ -39,13 +38,13 @@ pub const DIRECTIVES: &[Directive] = &[
         name: c"tidegate_profile",
         context: Context::Http,
         arguments: Arguments::Words,
-        read: crate::profile::directive,
+        read: profile::directive,
     },
     Directive {
         name: c"tidegate_handshake",
         context: Context::Http,
         arguments: Arguments::Words,
-        read: crate::handshake::directive,
+        read: handshake::directive,
     },
     Directive {
         name: c"tidegate",
@@ -91,10 +90,26 @@ pub const DIRECTIVES: &[Directive] = &[
     },
 ];
 
+/// One directive as it is read, with the settings that it may fill in.
+pub struct Line<'a, 'c> {
+    pub conf: &'a mut Conf<'c>,
+    pub main: &'a mut Main,
+    /// The level that it stands in.
+    pub level: &'a mut Location,
+    /// Those after its name.
+    pub words: &'a [&'a str],
+}
+
 /// nginx's parser, as the grammar sees it.
 pub struct Reader<'a, 'c> {
-    pub conf: &'a mut Conf<'c>,
-    pub needs: &'a mut Needs,
+    conf: &'a mut Conf<'c>,
+    needs: &'a mut Needs,
+}
+
+impl<'a, 'c> Reader<'a, 'c> {
+    pub fn new(conf: &'a mut Conf<'c>, needs: &'a mut Needs) -> Self {
+        Self { conf, needs }
+    }
 }
 
 impl Environment for Reader<'_, '_> {
@@ -131,60 +146,49 @@ pub fn set_once<T>(directive: &str, setting: &mut Option<T>, value: T) -> Result
     Ok(())
 }
 
-fn zone(conf: &mut Conf<'_>, main: &mut Main, _: &mut Location, words: &[&str]) -> Result<()> {
-    let ZoneLine { size, state } = config::zone(words)?;
-    main.state_file = state.map(|name| conf.prefix().join(name));
-    set_once("tidegate_zone", &mut main.zone_size, size)
+fn zone(line: Line<'_, '_>) -> Result<()> {
+    let ZoneLine { size, state } = config::zone(line.words)?;
+    line.main.state_file = state.map(|name| line.conf.prefix().join(name));
+    set_once("tidegate_zone", &mut line.main.zone_size, size)
 }
 
-fn policy(conf: &mut Conf<'_>, main: &mut Main, _: &mut Location, words: &[&str]) -> Result<()> {
-    let name = config::only("tidegate_policy", "one name", words)?;
-    let mut builder = PolicyBuilder::new(name, conf.place())?;
-    let needs = &mut main.needs;
-    conf.read_block(|conf, words| {
-        builder.line(words[0], &words[1..], &mut Reader { conf, needs })
+fn policy(line: Line<'_, '_>) -> Result<()> {
+    let name = config::only("tidegate_policy", "one name", line.words)?;
+    let mut builder = PolicyBuilder::new(name, line.conf.place())?;
+    line.conf.read_block(|conf, words| {
+        let mut reader = Reader::new(conf, &mut line.main.needs);
+        builder.line(words[0], &words[1..], &mut reader)
     })?;
-    main.catalogue.define(builder).map(drop)
+    line.main.catalogue.define(builder).map(drop)
 }
 
-fn reputation(
-    conf: &mut Conf<'_>,
-    main: &mut Main,
-    _: &mut Location,
-    words: &[&str],
-) -> Result<()> {
-    let needs = &mut main.needs;
-    main.catalogue
-        .reputation(words, &mut Reader { conf, needs })
+fn reputation(line: Line<'_, '_>) -> Result<()> {
+    let mut reader = Reader::new(line.conf, &mut line.main.needs);
+    line.main.catalogue.reputation(line.words, &mut reader)
 }
 
-fn attach(conf: &mut Conf<'_>, _: &mut Main, level: &mut Location, words: &[&str]) -> Result<()> {
-    if words.is_empty() {
+fn attach(line: Line<'_, '_>) -> Result<()> {
+    if line.words.is_empty() {
         mistake!("\"tidegate\" needs a value, expected policy names or off");
     }
-    level.attachment.add(words, &conf.place())
+    line.level.attachment.add(line.words, &line.conf.place())
 }
 
-fn exempt(
-    conf: &mut Conf<'_>,
-    main: &mut Main,
-    level: &mut Location,
-    words: &[&str],
-) -> Result<()> {
-    let needs = &mut main.needs;
-    let condition = config::exemption(words, &mut Reader { conf, needs })?;
-    level.exemptions.push(condition.into());
+fn exempt(line: Line<'_, '_>) -> Result<()> {
+    let mut reader = Reader::new(line.conf, &mut line.main.needs);
+    let condition = config::exemption(line.words, &mut reader)?;
+    line.level.exemptions.push(condition.into());
     Ok(())
 }
 
-fn log_level(_: &mut Conf<'_>, _: &mut Main, level: &mut Location, words: &[&str]) -> Result<()> {
+fn log_level(line: Line<'_, '_>) -> Result<()> {
     const LEVELS: &[(&str, Level)] = &[
         ("info", Level::Info),
         ("notice", Level::Notice),
         ("warn", Level::Warn),
         ("error", Level::Error),
     ];
-    let word = config::only("tidegate_log_level", "one level", words)?;
+    let word = config::only("tidegate_log_level", "one level", line.words)?;
     let value = config::choice("log level", word, LEVELS)?;
-    set_once("tidegate_log_level", &mut level.log_level, value)
+    set_once("tidegate_log_level", &mut line.level.log_level, value)
 }

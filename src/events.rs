@@ -85,8 +85,9 @@ impl EventLog {
 
 /// Writes the line that counts the events which were left out.
 pub fn flush(main: &Main) {
-    let worker = main.gate.as_ref().and_then(|gate| gate.worker());
-    if let Some(Unlogged { events, log, level }) = worker.and_then(|w| w.events.unlogged.take()) {
+    if let Some(worker) = main.worker()
+        && let Some(Unlogged { events, log, level }) = worker.events.unlogged.take()
+    {
         log.write(level, format_args!("{events} more events were not logged"));
     }
 }

@@ -1,7 +1,7 @@
 //! Failures on demand, for the tests. A released module has none of this.
 
-use crate::gate::Worker;
 use crate::nginx::{self, Processes, Request};
+use crate::worker::Worker;
 
 /// Does what the header `X-Tidegate-Fault` asks for.
 pub fn inject(request: Request<'_>, worker: &Worker) {

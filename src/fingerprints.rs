@@ -24,6 +24,6 @@ pub fn define_variables(conf: &mut Conf<'_>) -> Result<()> {
 
 /// Whether a field or a directive names a fingerprint.
 pub fn are_used(conf: &Conf<'_>, needs: &Needs) -> bool {
-    let as_field = needs.features.contains_key(&Feature::Fingerprints);
+    let as_field = needs.has(Feature::Fingerprints);
     as_field || VARIABLES.iter().any(|name| conf.uses_variable(name))
 }

@@ -1,4 +1,4 @@
-//! A configuration at work: its policies, its zone, and what each worker keeps to itself.
+//! A configuration at work: its policies, its zone and its state file.
 
 use std::cell::OnceCell;
 use std::path::PathBuf;
@@ -6,16 +6,14 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use tidegate_engine::config::{Feature, Mistake, Result, StoreLine};
-use tidegate_engine::desk::{Desk, State, Task};
+use tidegate_engine::desk::{State, Task};
 use tidegate_engine::time::Millis;
-use tidegate_engine::{Block, Limiter, Meters, Occasion, Roster, Rules};
+use tidegate_engine::{Block, Limiter, Meters, Roster, Rules};
 
-use crate::delay::Queues;
-use crate::events::EventLog;
 use crate::nginx::{self, Level, Log, Opening, Processes, SharedMemory, SharedWords};
 use crate::settings::Main;
-use crate::state::{Saver, StateFile};
-use crate::store::{self, Exact, Rounds};
+use crate::state::StateFile;
+use crate::worker::{Clerk, Worker};
 
 /// Made in the master, and inherited by its workers.
 pub struct Gate {
@@ -28,35 +26,6 @@ pub struct Gate {
     pub state_file: Option<Arc<StateFile>>,
     store: Option<Arc<StoreLine>>,
     worker: OnceCell<Option<Worker>>,
-}
-
-/// One process's own state.
-pub struct Worker {
-    pub limiter: Rc<Limiter<Processes>>,
-    pub clerk: Clerk,
-    pub queues: Queues,
-    pub events: EventLog,
-    pub saver: Option<Saver>,
-    pub rounds: Option<Rounds>,
-    /// There if a policy is `shared exact`.
-    pub exact: Option<Exact>,
-}
-
-/// All that a job at the desk needs, for as long as it takes.
-#[derive(Clone)]
-pub struct Clerk {
-    limiter: Rc<Limiter<Processes>>,
-    pub roster: Rc<Roster>,
-    pub meters: Option<Rc<Meters>>,
-    saves_state: bool,
-}
-
-impl Clerk {
-    pub fn desk(&self) -> Desk<'_, Processes> {
-        let mut desk = Desk::new(&self.limiter, &self.roster, &nginx::now);
-        (desk.meters, desk.saves_state) = (self.meters.as_deref(), self.saves_state);
-        desk
-    }
 }
 
 impl Gate {
@@ -78,22 +47,15 @@ impl Gate {
         let (roster, secret) = match (inherited, &state) {
             (Some(old), _) => (old.roster.reloaded(rules), old.secret()),
             (None, Some(state)) => (Roster::new(rules, state.seed), state.secret),
-            (None, None) => (
-                Roster::new(rules, random()?),
-                running.map_or_else(random, |old| Ok(old.secret()))?,
-            ),
+            (None, None) => {
+                let secret = running.map_or_else(random, |old| Ok(old.secret()))?;
+                (Roster::new(rules, random()?), secret)
+            }
         };
-        let meters = (main.needs.features.contains_key(&Feature::Meters)).then(|| {
-            let allocate = |words| Some(Rc::new(SharedWords::new(words, log)?) as Block);
-            let meters = Meters::new(
-                &roster,
-                running.and_then(|old| old.meters.as_deref()),
-                allocate,
-            );
-            meters
-                .map(Rc::new)
-                .ok_or(Mistake::new("cannot allocate the counters"))
-        });
+        let meters = main
+            .needs
+            .has(Feature::Meters)
+            .then(|| meters(&roster, running, log));
         let gate = Self {
             meters: meters.transpose()?,
             roster: roster.into(),
@@ -107,7 +69,9 @@ impl Gate {
             zone.board().set_file_date(nginx::now().wall);
             zone.board().outpost.name(u64::from_ne_bytes(random()?));
         }
-        state.inspect(|state| gate.restore(state, log));
+        if let Some(state) = &state {
+            gate.restore(state, log);
+        }
         Ok(gate)
     }
 
@@ -119,13 +83,6 @@ impl Gate {
             _ => (self.memory.open()).and_then(|zone| zone.board().outpost.secret()),
         };
         supplied.unwrap_or(self.secret)
-    }
-
-    /// Counts something for the metrics.
-    pub fn note(&self, occasion: Occasion) {
-        self.meters
-            .as_ref()
-            .inspect(|meters| meters.note(nginx::worker_number(), occasion));
     }
 
     /// With a handle on the zone for this process, which the master must not keep across a fork.
@@ -166,25 +123,19 @@ impl Gate {
     /// Made on first use, because a reload under `master_process off` starts no worker.
     #[inline(always)]
     pub fn worker(&self) -> Option<&Worker> {
-        let start = || {
-            let clerk = self.clerk()?;
-            let shared = (self.store.as_ref()).and_then(|line| store::start(line, &self.roster));
-            let (rounds, exact) = shared.unzip();
-            Some(Worker {
-                rounds,
-                exact: exact.flatten(),
-                limiter: clerk.limiter.clone(),
-                saver: self
-                    .state_file
-                    .as_ref()
-                    .map(|_| Saver::start(&clerk.limiter)),
-                clerk,
-                queues: Queues::default(),
-                events: EventLog::default(),
-            })
-        };
+        let start = || Some(Worker::start(self.clerk()?, self.store.as_ref()));
         self.worker.get_or_init(start).as_ref()
     }
+}
+
+/// The totals of the running configuration go on in these.
+fn meters(roster: &Roster, running: Option<&Gate>, log: Log) -> Result<Rc<Meters>> {
+    let earlier = running.and_then(|gate| gate.meters.as_deref());
+    let allocate = |words| Some(Rc::new(SharedWords::new(words, log)?) as Block);
+    let meters = Meters::new(roster, earlier, allocate);
+    meters
+        .map(Rc::new)
+        .ok_or(Mistake::new("cannot allocate the counters"))
 }
 
 fn random<const N: usize>() -> Result<[u8; N]> {

@@ -4,9 +4,9 @@ use std::net::IpAddr;
 
 use tidegate_engine::config::Result;
 use tidegate_engine::fingerprint::Fingerprints;
-use tidegate_engine::{Caller, Event, Listener, Occasion};
+use tidegate_engine::{Caller, Event, Occasion};
 
-use crate::events::EventLog;
+use crate::directives::Line;
 use crate::nginx::{self, Conf, Log};
 use crate::settings::{Location, Main};
 
@@ -19,13 +19,8 @@ pub struct Greeting<'a> {
     pub fingerprints: Option<&'a Fingerprints>,
 }
 
-pub fn directive(
-    conf: &mut Conf<'_>,
-    main: &mut Main,
-    _: &mut Location,
-    words: &[&str],
-) -> Result<()> {
-    main.handshake.add(words, &conf.place())
+pub fn directive(line: Line<'_, '_>) -> Result<()> {
+    line.main.handshake.add(line.words, &line.conf.place())
 }
 
 /// Once every policy is defined.
@@ -37,38 +32,30 @@ pub fn resolve(conf: &Conf<'_>, main: &mut Main) -> Result<()> {
 
 /// Whatever the module lacks, memory or a lock, the handshake goes on.
 pub fn refuses(greeting: &Greeting<'_>) -> bool {
-    let Greeting { main, .. } = greeting;
-    let gate = (main.gate.as_ref()).filter(|_| !main.at_handshake.is_empty());
-    let Some((gate, worker)) = gate.and_then(|gate| Some((gate, gate.worker()?))) else {
+    let policies = &greeting.main.at_handshake;
+    let Some(worker) = greeting.main.worker().filter(|_| !policies.is_empty()) else {
         return false;
     };
     let caller = Caller {
         address: greeting.address,
         fingerprints: greeting.fingerprints,
     };
-    let policies = &main.at_handshake;
-    let reporter = Reporter(greeting, &worker.events);
-    let refused = (worker.limiter)
-        .refuses_handshake(&gate.roster, policies, caller, nginx::now(), reporter)
-        .inspect_err(|&stuck| worker.events.stuck(stuck))
-        .unwrap_or(false);
+    let report = |event: Event<'_>| {
+        let Greeting {
+            log,
+            server,
+            address,
+            ..
+        } = *greeting;
+        worker.events.write(log, server, Some(address), &event);
+    };
+    let refused =
+        worker
+            .limiter
+            .refuses_handshake(worker.roster(), policies, caller, nginx::now(), report);
+    let refused = worker.unless_stuck(refused) == Some(true);
     if refused {
-        gate.note(Occasion::Refused);
+        worker.note(Occasion::Refused);
     }
     refused
-}
-
-/// Logs that a key was forgiven.
-struct Reporter<'a>(&'a Greeting<'a>, &'a EventLog);
-
-impl Listener for Reporter<'_> {
-    fn event(&mut self, event: Event<'_>) {
-        let Self(greeting, events) = self;
-        events.write(
-            greeting.log,
-            greeting.server,
-            Some(greeting.address),
-            &event,
-        );
-    }
 }

@@ -1,13 +1,16 @@
 //! The nginx side of tidegate: it shows requests to the engine and carries out the verdicts.
 //!
 //! [`directives`] fill in the [`settings`], and [`setup`] hooks into nginx what those need. A request
-//! then goes through [`access`]. Only the wrappers in [`nginx`] touch nginx's memory.
+//! is then decided in [`access`] and answered in [`act`]. Only the wrappers in [`nginx`] touch
+//! nginx's memory.
 
 #![deny(unsafe_code)]
 
 mod access;
+mod act;
 mod api;
 mod auth;
+mod bypass;
 mod challenge;
 mod delay;
 mod directives;
@@ -24,12 +27,12 @@ mod profile;
 mod ranges;
 mod settings;
 mod setup;
-mod skipped;
 mod state;
 mod store;
 mod variables;
 mod view;
 mod visit;
+mod worker;
 
 #[cfg(not(target_pointer_width = "64"))]
 compile_error!("tidegate needs a 64-bit nginx, whose millisecond clock does not wrap");

@@ -32,11 +32,11 @@ impl<'r> Tabs<'r> {
 
 /// Adds the handlers, which a configuration without such policies does not pay for.
 pub fn watch_if_used(conf: &mut Conf<'_>, main: &mut Main) -> Result<()> {
-    if !main.needs.features.contains_key(&Feature::Outcomes) {
+    if !main.needs.has(Feature::Outcomes) {
         return Ok(());
     }
     main.watchers.header = Some(close_settled);
-    if main.needs.features.contains_key(&Feature::Bytes) {
+    if main.needs.has(Feature::Bytes) {
         main.watchers.progress = Some(|request| _ = count_bytes(request));
     }
     conf.add_handler(Phase::Log, |request| {
@@ -74,15 +74,16 @@ pub fn ending(request: Request<'_>, visit: &Visit<'_>) -> Ending {
 
 fn close(request: Request<'_>, is_due: impl Fn(&Tab, &Roster) -> bool) -> Option<()> {
     let visit = request.visit()?;
-    let gate = request.main().gate.as_ref()?;
-    let worker = gate.worker()?;
+    let worker = request.main().worker()?;
     let view = View::new(request);
     let ending = ending(request, visit);
     for link in visit.tabs.links() {
-        if let Some(tab) = link.tab.get().filter(|tab| is_due(tab, &gate.roster)) {
+        if let Some(tab) = link.tab.get().filter(|tab| is_due(tab, worker.roster())) {
             link.tab.set(None);
-            let closed = (worker.limiter).close(&gate.roster, &tab, ending, &view, nginx::now());
-            closed.unwrap_or_else(|stuck| worker.events.stuck(stuck));
+            let closed = worker
+                .limiter
+                .close(worker.roster(), &tab, ending, &view, nginx::now());
+            worker.unless_stuck(closed);
         }
     }
     Some(())
@@ -90,13 +91,14 @@ fn close(request: Request<'_>, is_due: impl Fn(&Tab, &Roster) -> bool) -> Option
 
 fn count_bytes(request: Request<'_>) -> Option<()> {
     let tabs = &request.visit()?.tabs;
-    let gate = request.main().gate.as_ref()?;
-    let worker = gate.worker()?;
+    let worker = request.main().worker()?;
     let sent = request.bytes_sent();
     let more = sent.saturating_sub(tabs.bytes.replace(sent));
     for tab in tabs.links().filter_map(|link| link.tab.get()) {
-        let counted = worker.limiter.send(&gate.roster, &tab, more, nginx::now());
-        counted.unwrap_or_else(|stuck| worker.events.stuck(stuck));
+        let counted = worker
+            .limiter
+            .send(worker.roster(), &tab, more, nginx::now());
+        worker.unless_stuck(counted);
     }
     Some(())
 }

@@ -7,19 +7,14 @@ use tidegate_engine::config::Result;
 use tidegate_engine::profile::Portrait;
 use tidegate_engine::{Ending, Measure};
 
-use crate::directives::Reader;
+use crate::directives::{Line, Reader};
 use crate::nginx::{self, Conf, Outcome, Phase, Request};
-use crate::settings::{Location, Main};
+use crate::settings::Main;
 use crate::view::View;
 
-pub fn directive(
-    conf: &mut Conf<'_>,
-    main: &mut Main,
-    _: &mut Location,
-    words: &[&str],
-) -> Result<()> {
-    let needs = &mut main.needs;
-    main.catalogue.profile(words, &mut Reader { conf, needs })
+pub fn directive(line: Line<'_, '_>) -> Result<()> {
+    let mut reader = Reader::new(line.conf, &mut line.main.needs);
+    line.main.catalogue.profile(line.words, &mut reader)
 }
 
 pub fn define_variables(conf: &mut Conf<'_>) -> Result<()> {
@@ -56,26 +51,27 @@ pub fn portrait(request: Request<'_>) -> Option<&Portrait> {
 /// Counts a request that has not been counted.
 #[inline(never)]
 fn observe(request: Request<'_>) -> Option<&Option<Portrait>> {
-    let gate = request.main().gate.as_ref()?;
+    let worker = request.main().worker()?;
     let known = &request.begin_visit()?.portrait;
     // Set first, for a profile that has one of its own variables in its key.
     known.set(Some(&None));
-    let limiter = &gate.worker()?.limiter;
-    let portrait = limiter.observe(&gate.roster, &View::new(request), nginx::now());
+    let view = View::new(request);
+    let portrait = worker.limiter.observe(worker.roster(), &view, nginx::now());
     known.set(Some(request.pool().keep(portrait)?));
     known.get()
 }
 
 fn end(request: Request<'_>) -> Option<()> {
-    let portrait = (!request.is_subrequest()).then(|| portrait(request))??;
-    let status =
-        (request.status()).filter(|_| request.visit().is_some_and(|visit| !visit.refused.get()))?;
-    let gate = request.main().gate.as_ref()?;
-    (gate.worker()?.limiter).observe_end(
-        &gate.roster,
-        portrait,
-        Ending::Answered(status),
-        nginx::now(),
-    );
+    if request.is_subrequest() {
+        return None;
+    }
+    let portrait = portrait(request)?;
+    if !request.visit()?.refused.get() {
+        let ending = Ending::Answered(request.status()?);
+        let worker = request.main().worker()?;
+        worker
+            .limiter
+            .observe_end(worker.roster(), portrait, ending, nginx::now());
+    }
     Some(())
 }

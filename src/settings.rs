@@ -11,10 +11,11 @@ use tidegate_engine::config::{
 use tidegate_engine::{Condition, PolicyIndex, Shortlists};
 
 use crate::api::Service;
+use crate::bypass::Bypass;
 use crate::challenge::Challenges;
 use crate::gate::Gate;
 use crate::nginx::{Conf, Level, Watchers};
-use crate::skipped::Shortcut;
+use crate::worker::Worker;
 
 /// The settings of the `http` block.
 #[derive(Default)]
@@ -35,6 +36,14 @@ pub struct Main {
     pub gate: Option<Gate>,
 }
 
+impl Main {
+    /// `None` without a zone.
+    #[inline(always)]
+    pub fn worker(&self) -> Option<&Worker> {
+        self.gate.as_ref()?.worker()
+    }
+}
+
 /// What the configuration uses, so that it pays for nothing else.
 #[derive(Default)]
 pub struct Needs {
@@ -46,10 +55,16 @@ pub struct Needs {
     pub key_text: bool,
     /// Whether a field or a directive names a fingerprint.
     pub fingerprints: bool,
-    /// Whether any location has a [`Shortcut`].
-    pub shortcuts: bool,
+    /// Whether any location has a [`Bypass`].
+    pub bypasses: bool,
     /// Whether any policy that is attached has `after_auth`.
     pub after_auth: bool,
+}
+
+impl Needs {
+    pub fn has(&self, feature: Feature) -> bool {
+        self.features.contains_key(&feature)
+    }
 }
 
 /// The settings of one level: `http`, a server or a location.
@@ -67,7 +82,7 @@ pub struct Location {
     pub is_simple: bool,
     pub exemptions: Vec<Rc<Condition>>,
     pub log_level: Option<Level>,
-    pub shortcut: Option<Shortcut>,
+    pub bypass: Option<Bypass>,
     pub challenges: Challenges,
     pub service: Option<Rc<Service>>,
 }
@@ -110,12 +125,13 @@ impl Location {
         }
         self.shortlists =
             Shortlists::new(&before, |index| main.catalogue.policy(index)).map(Rc::new);
-        (self.before_auth, self.after_auth) = (before.into(), after.into());
+        self.before_auth = before.into();
+        self.after_auth = after.into();
         if !self.policies.is_empty() {
-            self.shortcut = conf
+            self.bypass = conf
                 .rewriting_location()
-                .map(|name| Shortcut::new(name, place));
-            main.needs.shortcuts |= self.shortcut.is_some();
+                .map(|name| Bypass::new(name, place));
+            main.needs.bypasses |= self.bypass.is_some();
         }
         let has_captcha = main.catalogue.has_captcha(&self.policies);
         self.challenges.attach(place, has_captcha);

@@ -6,7 +6,8 @@ use crate::gate::Gate;
 use crate::nginx::{Conf, Opening, Phase};
 use crate::settings::{Main, Needs};
 use crate::{
-    access, api, auth, challenge, fingerprints, outcomes, profile, skipped, store, variables,
+    access, api, auth, bypass, challenge, events, fingerprints, handshake, outcomes, profile,
+    state, store, variables,
 };
 
 /// At the start of the `http` block.
@@ -25,11 +26,11 @@ pub fn after_reading(conf: &mut Conf<'_>, main: &mut Main) -> Result<()> {
     }
     main.needs.key_text = conf.uses_variable("tidegate_key");
     main.needs.fingerprints = fingerprints::are_used(conf, &main.needs);
-    crate::handshake::resolve(conf, main)?;
+    handshake::resolve(conf, main)?;
     if main.needs.fingerprints || !main.at_handshake.is_empty() {
         conf.watch_hellos()?;
     }
-    let has_service = main.needs.features.contains_key(&Feature::Meters);
+    let has_service = main.needs.has(Feature::Meters);
     if main.catalogue.is_empty() && !has_service {
         return Ok(());
     }
@@ -46,8 +47,8 @@ pub fn after_reading(conf: &mut Conf<'_>, main: &mut Main) -> Result<()> {
     if main.needs.after_auth {
         auth::install(conf)?;
     }
-    if main.needs.shortcuts {
-        skipped::watch(conf)?;
+    if main.needs.bypasses {
+        bypass::watch(conf)?;
     }
     Ok(())
 }
@@ -75,16 +76,21 @@ pub fn open_zone(main: &mut Main, opening: Opening<'_>) -> Result<()> {
 }
 
 pub fn start_worker(main: &Main) {
-    main.gate.as_ref().map(Gate::worker);
+    main.worker();
 }
 
 pub fn stop_worker(main: &Main) {
-    crate::events::flush(main);
-    let worker = main.gate.as_ref().and_then(Gate::worker);
-    worker.and_then(|worker| worker.rounds.as_ref().map(|rounds| rounds.resign(worker)));
+    events::flush(main);
+    if let Some(worker) = main.worker()
+        && let Some(rounds) = &worker.rounds
+    {
+        rounds.resign(worker);
+    }
 }
 
 /// After the last worker has gone.
 pub fn stop_master(main: &Main) {
-    main.gate.as_ref().map(crate::state::save_at_exit);
+    if let Some(gate) = &main.gate {
+        state::save_at_exit(gate);
+    }
 }

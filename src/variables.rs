@@ -19,7 +19,7 @@ pub fn define(conf: &mut Conf<'_>) -> Result<()> {
 
 fn verdict(request: Request<'_>) -> Option<(Verdict, &Roster)> {
     let visit = request.visit().filter(|visit| visit.is_guarded())?;
-    Some((visit.verdict.get(), &request.main().gate.as_ref()?.roster))
+    Some((visit.verdict.get(), request.main().worker()?.roster()))
 }
 
 fn standing(request: Request<'_>) -> Option<(Standing, &Roster)> {
@@ -32,12 +32,8 @@ fn action(request: Request<'_>) -> Option<&[u8]> {
         return Some(b"block");
     }
     let (verdict, roster) = verdict(request)?;
-    Some(
-        verdict
-            .action(roster)
-            .map_or("pass", Action::name)
-            .as_bytes(),
-    )
+    let name = verdict.action(roster).map_or("pass", Action::name);
+    Some(name.as_bytes())
 }
 
 fn policy(request: Request<'_>) -> Option<&[u8]> {
@@ -79,10 +75,5 @@ fn dry_run(request: Request<'_>) -> Option<&[u8]> {
     let policy = roster.policy(rehearsal.policy);
     let action = rehearsal.action(roster);
     let parts = [policy.name(), ":", action.name()];
-    let length = parts.iter().map(|part| part.len()).sum();
-    Some(
-        request
-            .pool()
-            .collect(length, parts.into_iter().flat_map(str::bytes))?,
-    )
+    request.pool().join(parts.map(str::as_bytes))
 }

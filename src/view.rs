@@ -80,8 +80,10 @@ impl tidegate_engine::Request for View<'_> {
         if measure != Measure::Strikes {
             return profile::portrait(self.request)?.measure(measure);
         }
-        let gate = self.request.main().gate.as_ref()?;
-        (gate.worker()?.limiter).measure(&gate.roster, measure, self, nginx::now())
+        let worker = self.request.main().worker()?;
+        worker
+            .limiter
+            .measure(worker.roster(), measure, self, nginx::now())
     }
 }
 

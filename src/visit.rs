@@ -7,10 +7,10 @@ use tidegate_engine::{KeyHash, Order, PolicyIndex, Verdict};
 
 use crate::api::Job;
 use crate::auth::Auth;
+use crate::bypass::Bypass;
 use crate::challenge::{Errand, Pass};
 use crate::nginx::Request;
 use crate::outcomes::Tabs;
-use crate::skipped::Shortcut;
 use crate::store::Inquiries;
 
 /// Lives in the request's pool.
@@ -34,7 +34,7 @@ pub struct Visit<'r> {
     /// The delay queue that the request has a place in.
     pub queued: Cell<Option<KeyHash>>,
     /// The location that the request has entered, until it gets near the access phase.
-    pub shortcut: Cell<Option<&'r Shortcut>>,
+    pub bypass: Cell<Option<&'r Bypass>>,
     /// The client's pass or the lack of one, once that was asked for.
     pub pass: Cell<Option<Option<&'r Pass>>>,
     /// What the profile has of its source, once the request is counted there.

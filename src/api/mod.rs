@@ -11,10 +11,10 @@ use tidegate_engine::config::{self, Environment, Feature, Result, Token};
 use tidegate_engine::desk::{Answer, Call, MAX_BODY_BYTES, Task};
 use tidegate_engine::mistake;
 
-use crate::directives::Reader;
-use crate::gate::Clerk;
-use crate::nginx::{Conf, Outcome, Request};
-use crate::settings::{Location, Main};
+use crate::directives::{Line, Reader};
+use crate::nginx::{Outcome, Request};
+use crate::settings::Location;
+use crate::worker::Clerk;
 
 const JSON: &str = "application/json";
 const PROMETHEUS: &str = "text/plain; version=0.0.4; charset=utf-8";
@@ -29,38 +29,31 @@ pub enum Service {
     },
 }
 
+/// An answer, with its media type.
+type Reply = (&'static str, Answer);
+
 /// A request's work at the desk. It has no task while its body is being read.
 #[derive(Default)]
-pub struct Job(RefCell<Option<Task<'static, (&'static str, Answer)>>>);
+pub struct Job(RefCell<Option<Task<'static, Reply>>>);
 
-pub fn api_directive(
-    conf: &mut Conf<'_>,
-    main: &mut Main,
-    level: &mut Location,
-    words: &[&str],
-) -> Result<()> {
-    let needs = &mut main.needs;
-    let token = config::api(words, &mut Reader { conf, needs })?;
-    let Some(prefix) = conf.claim_prefix().map(Box::from) else {
+pub fn api_directive(line: Line<'_, '_>) -> Result<()> {
+    let mut reader = Reader::new(line.conf, &mut line.main.needs);
+    let token = config::api(line.words, &mut reader)?;
+    let Some(prefix) = line.conf.claim_prefix().map(Box::from) else {
         mistake!(
             "\"tidegate_api\" serves the paths under its location, expected one such as: location /tidegate/"
         );
     };
-    serve_here(level, Service::Api { token, prefix })
+    serve_here(line.level, Service::Api { token, prefix })
 }
 
-pub fn metrics_directive(
-    conf: &mut Conf<'_>,
-    main: &mut Main,
-    level: &mut Location,
-    words: &[&str],
-) -> Result<()> {
-    if let Some(extra) = words.first() {
+pub fn metrics_directive(line: Line<'_, '_>) -> Result<()> {
+    let mut reader = Reader::new(line.conf, &mut line.main.needs);
+    if let Some(extra) = line.words.first() {
         mistake!("unexpected \"{extra}\", \"tidegate_metrics\" takes no value");
     }
-    let needs = &mut main.needs;
-    Reader { conf, needs }.require(Feature::Meters);
-    serve_here(level, Service::Metrics)
+    reader.require(Feature::Meters);
+    serve_here(line.level, Service::Metrics)
 }
 
 fn serve_here(level: &mut Location, service: Service) -> Result<()> {
@@ -103,7 +96,7 @@ fn serve<'r>(request: Request<'r>, service: &Service) -> Option<Outcome<'r>> {
         return dashboard::send(request, file);
     }
     let visit = request.begin_visit()?;
-    let clerk = &request.main().gate.as_ref()?.worker()?.clerk;
+    let clerk = &request.main().worker()?.clerk;
     // Each time, since a streamed body's length shows only once it has been read.
     if let Some(refusal) = refusal(request, service) {
         return send(request, JSON, refusal);
@@ -152,25 +145,9 @@ fn refusal(request: Request<'_>, service: &Service) -> Option<Answer> {
     })
 }
 
-fn begin(
-    request: Request<'_>,
-    service: &Service,
-    clerk: Clerk,
-) -> Option<Task<'static, (&'static str, Answer)>> {
+fn begin(request: Request<'_>, service: &Service, clerk: Clerk) -> Option<Task<'static, Reply>> {
     let Service::Api { prefix, .. } = service else {
-        return Some(Task::new(async move {
-            match clerk.desk().metrics().await {
-                Ok(page) => (
-                    PROMETHEUS,
-                    Answer {
-                        status: 200,
-                        body: page.into(),
-                        allow: None,
-                    },
-                ),
-                Err(stuck) => (JSON, stuck.into()),
-            }
-        }));
+        return Some(Task::new(metrics(clerk)));
     };
     let call = Call {
         method: String::from_utf8_lossy(request.method()).into(),
@@ -183,12 +160,24 @@ fn begin(
     ))
 }
 
+async fn metrics(clerk: Clerk) -> Reply {
+    match clerk.desk().metrics().await {
+        Ok(page) => {
+            let answer = Answer {
+                status: 200,
+                body: page.into(),
+                allow: None,
+            };
+            (PROMETHEUS, answer)
+        }
+        Err(stuck) => (JSON, stuck.into()),
+    }
+}
+
 /// The request's path within its location.
 fn within<'r>(request: Request<'r>, prefix: &[u8]) -> &'r [u8] {
-    let path = request
-        .path()
-        .strip_prefix(prefix)
-        .unwrap_or(request.path());
+    let path = request.path();
+    let path = path.strip_prefix(prefix).unwrap_or(path);
     path.strip_prefix(b"/").unwrap_or(path)
 }
 

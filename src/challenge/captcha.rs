@@ -34,14 +34,14 @@ pub fn ask<'r>(request: Request<'r>, ticket: Ticket, answer: &str) -> Option<Out
 fn may_ask(request: Request<'_>) -> Option<bool> {
     let main = request.main();
     let view = View::new(request);
-    let gate = main.gate.as_ref()?;
+
     let policies = main.captcha_checks.as_slice();
-    let worker = gate.worker()?;
+    let worker = main.worker()?;
     let report = |event: Event<'_>| worker.events.report(request, &event);
     let verdict = worker
         .limiter
-        .check(&gate.roster, policies, &view, nginx::now(), report);
-    Some(verdict.is_ok_and(|verdict| !verdict.action(&gate.roster).is_some_and(Action::refuses)))
+        .check(worker.roster(), policies, &view, nginx::now(), report);
+    Some(verdict.is_ok_and(|verdict| !verdict.action(worker.roster()).is_some_and(Action::refuses)))
 }
 
 /// Answers the client once the provider has replied.
@@ -53,7 +53,7 @@ pub fn conclude<'r>(
     let Some((status, body)) = reply.get() else {
         return Some(Outcome::Pending);
     };
-    let events = &request.main().gate.as_ref()?.worker()?.events;
+    let events = &request.main().worker()?.events;
     match Ruling::read(status, body) {
         Ruling::Passed => grant(request, ticket),
         Ruling::Failed(reasons) => {

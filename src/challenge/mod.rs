@@ -43,7 +43,7 @@ pub fn issue(request: Request<'_>, kind: Kind) -> Option<Outcome<'_>> {
     };
     let mut id = Id::default();
     getrandom::fill(&mut id).ok()?;
-    request.main().gate.as_ref()?.note(Occasion::Issued(kind));
+    request.main().worker()?.note(Occasion::Issued(kind));
     request.add_header("X-Tidegate-Action", kind.action().as_bytes())?;
     with_gate(request, |gate, view| {
         send(
@@ -58,8 +58,7 @@ pub fn issue(request: Request<'_>, kind: Kind) -> Option<Outcome<'_>> {
 fn grant(request: Request<'_>, ticket: Ticket) -> Option<Outcome<'_>> {
     request
         .main()
-        .gate
-        .as_ref()?
+        .worker()?
         .note(Occasion::Solved(ticket.kind()));
     with_gate(request, |gate, view| {
         if let Some(cookie) = gate.grant(view, ticket, is_secure(view, request)) {

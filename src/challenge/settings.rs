@@ -6,9 +6,9 @@ use tidegate_engine::challenge::{Captcha, Settings};
 use tidegate_engine::config::{self, Environment, Feature, Mistake, Place, Result};
 
 use super::endpoint;
-use crate::directives::{Reader, set_once};
+use crate::directives::{Line, Reader, set_once};
 use crate::nginx::{Conf, Phase};
-use crate::settings::{Location, Main};
+use crate::settings::Main;
 
 /// One level's settings. Once merged, every level has `settings`.
 #[derive(Default)]
@@ -19,36 +19,28 @@ pub struct Challenges {
     demand: Option<Place>,
 }
 
-pub fn challenge_directive(
-    conf: &mut Conf<'_>,
-    main: &mut Main,
-    level: &mut Location,
-    words: &[&str],
-) -> Result<()> {
-    let needs = &mut main.needs;
-    let mut reader = Reader { conf, needs };
+pub fn challenge_directive(line: Line<'_, '_>) -> Result<()> {
+    let mut reader = Reader::new(line.conf, &mut line.main.needs);
     // A node without challenges of its own may still get the answers to another's.
     reader.require(Feature::Passes);
-    let settings = config::challenge(words, &reader)?.into();
+    let settings = config::challenge(line.words, &reader)?.into();
     set_once(
         "tidegate_challenge",
-        &mut level.challenges.settings,
+        &mut line.level.challenges.settings,
         settings,
     )
 }
 
-pub fn captcha_directive(
-    conf: &mut Conf<'_>,
-    main: &mut Main,
-    level: &mut Location,
-    words: &[&str],
-) -> Result<()> {
-    let needs = &mut main.needs;
-    let mut reader = Reader { conf, needs };
+pub fn captcha_directive(line: Line<'_, '_>) -> Result<()> {
+    let mut reader = Reader::new(line.conf, &mut line.main.needs);
     reader.require(Feature::Passes);
     reader.require(Feature::Captcha);
-    let captcha = config::captcha(words, &reader)?.into();
-    set_once("tidegate_captcha", &mut level.challenges.captcha, captcha)
+    let captcha = config::captcha(line.words, &reader)?.into();
+    set_once(
+        "tidegate_captcha",
+        &mut line.level.challenges.captcha,
+        captcha,
+    )
 }
 
 impl Challenges {
@@ -91,11 +83,11 @@ impl Challenges {
 
 /// Hooks in what the configuration's challenges need, if it has any.
 pub fn install(conf: &mut Conf<'_>, main: &mut Main) -> Result<()> {
-    if main.needs.features.contains_key(&Feature::Captcha) {
-        let needs = &mut main.needs;
-        main.captcha_checks = Some(main.catalogue.captcha_checks(&mut Reader { conf, needs })?);
+    if main.needs.has(Feature::Captcha) {
+        let mut reader = Reader::new(conf, &mut main.needs);
+        main.captcha_checks = Some(main.catalogue.captcha_checks(&mut reader)?);
     }
-    if main.needs.features.contains_key(&Feature::Passes) {
+    if main.needs.has(Feature::Passes) {
         conf.add_handler(Phase::ServerRewrite, endpoint::handle)?;
     }
     Ok(())

@@ -11,18 +11,20 @@ use tidegate_engine::mistake;
 
 use super::bytes;
 use super::guard::guard;
-use super::module::{MainConf, conf_of, module};
+use super::lookup::{conf_of, core_location, core_main, core_server};
+use super::module::{MainConf, module};
 use super::phase::Handler;
 use super::pool::Pool;
 
 pub(super) const CONF_ERROR: *mut c_char = ptr::without_provenance_mut(usize::MAX);
 
-/// nginx's parser at some directive, with the phase handlers added through it.
-pub struct Conf<'c>(
-    pub(super) *mut ngx_conf_t,
-    pub(super) Vec<Handler>,
-    Pool<'c>,
-);
+/// nginx's parser at some directive.
+pub struct Conf<'c> {
+    pub(super) cf: *mut ngx_conf_t,
+    /// The phase handlers that were added through it.
+    pub(super) handlers: Vec<Handler>,
+    pub(super) pool: Pool<'c>,
+}
 
 type LineReader<'a> = &'a mut dyn FnMut(&mut Conf<'_>, &[&str]) -> Result<()>;
 
@@ -32,16 +34,17 @@ impl<'c> Conf<'c> {
     /// nginx must be reading `cf` for `'c`, inside the `http` block.
     pub(super) unsafe fn new(cf: *mut ngx_conf_t) -> Self {
         // SAFETY: the configuration's pool outlasts its reading.
-        Self(cf, Vec::new(), unsafe { Pool::new((*cf).pool) })
+        let pool = unsafe { Pool::new((*cf).pool) };
+        Self {
+            cf,
+            handlers: Vec::new(),
+            pool,
+        }
     }
 
     fn raw(&self) -> &ngx_conf_t {
         // SAFETY: see `new`. Calls that let nginx change it borrow `self` exclusively.
-        unsafe { &*self.0 }
-    }
-
-    pub(super) fn pool(&self) -> Pool<'c> {
-        self.2
+        unsafe { &*self.cf }
     }
 
     pub(super) fn context(&self) -> &ffi::ngx_http_conf_ctx_t {
@@ -55,13 +58,8 @@ impl<'c> Conf<'c> {
     }
 
     pub(super) fn core(&self) -> *mut ffi::ngx_http_core_main_conf_t {
-        // SAFETY: this is the core module's type of main settings.
-        unsafe {
-            conf_of(
-                self.context().main_conf,
-                &raw const ffi::ngx_http_core_module,
-            )
-        }
+        // SAFETY: these are the main settings.
+        unsafe { core_main(self.context().main_conf) }
     }
 
     /// The current directive, name first.
@@ -109,11 +107,9 @@ impl<'c> Conf<'c> {
     /// Makes the current location answer for all under its prefix, as `proxy_pass` does, and gives
     /// that prefix. `None` if the location is exact, named or a regular expression.
     pub fn claim_prefix(&mut self) -> Option<&'c [u8]> {
-        let core = &raw const ffi::ngx_http_core_module;
-        // SAFETY: this is the core module's type, and the name lies in the configuration's pool.
+        // SAFETY: these are the location's settings, and the name lies in the configuration's pool.
         let (location, name) = unsafe {
-            let location: *mut ffi::ngx_http_core_loc_conf_t =
-                conf_of(self.context().loc_conf, core);
+            let location = core_location(self.context().loc_conf);
             (&mut *location, bytes((*location).name))
         };
         #[cfg(pcre)]
@@ -154,21 +150,18 @@ impl<'c> Conf<'c> {
             };
             let rewrite = modules.iter().copied().find(is_rewrite)?;
             let codes = *conf_of::<*const c_void>(settings, rewrite);
-            let core: *mut ffi::ngx_http_core_loc_conf_t =
-                conf_of(settings, &raw const ffi::ngx_http_core_module);
-            let name = bytes((*core).name);
+            let name = bytes((*core_location(settings)).name);
             (!codes.is_null() && !name.is_empty()).then(|| String::from_utf8_lossy(name).into())
         }
     }
 
     /// The names of the outermost locations of the server being merged. `None` at the http level.
     pub fn server_locations(&self) -> Option<impl Iterator<Item = &[u8]>> {
-        let core = &raw const ffi::ngx_http_core_module;
-        // SAFETY: these are the core module's types, and only a real server has a context.
+        // SAFETY: these are a server's settings, and only a real server has a context.
         let head = unsafe {
-            let server: *mut ffi::ngx_http_core_srv_conf_t = conf_of(self.context().srv_conf, core);
+            let server = core_server(self.context().srv_conf);
             let settings = (*server).ctx.as_ref()?.loc_conf;
-            (*conf_of::<ffi::ngx_http_core_loc_conf_t>(settings, core)).locations
+            (*core_location(settings)).locations
         };
         let mut link = head;
         // SAFETY: until the merging ends, this is null or a ring whose links start these records.

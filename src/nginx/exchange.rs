@@ -7,6 +7,8 @@ use std::ptr;
 
 use ngx::ffi::{self, ngx_buf_t, ngx_http_request_t, ngx_int_t, ngx_table_elt_t};
 
+use super::code::{DONE, OK};
+use super::pool::Pool;
 use super::{Request, bytes, string};
 
 /// The status and body of a subrequest's response, once that has come.
@@ -47,7 +49,9 @@ impl Request<'_> {
                     body.resize(start + length, 0);
                     let room = body[start..].as_mut_ptr();
                     let got = ffi::ngx_read_file(buffer.file, room, length, buffer.file_pos);
-                    (got as usize == length).then_some(())?;
+                    if got as usize != length {
+                        return None;
+                    }
                 }
                 next = link.next;
             }
@@ -86,7 +90,7 @@ pub(super) unsafe fn read_body(r: *mut ngx_http_request_t) -> ngx_int_t {
         super::flags::tidegate_set_error_page(r);
         match ffi::ngx_http_read_client_request_body(r, Some(go_on)) {
             status if status >= ffi::NGX_HTTP_SPECIAL_RESPONSE as ngx_int_t => status,
-            _ => ffi::NGX_DONE as ngx_int_t,
+            _ => DONE,
         }
     }
 }
@@ -103,34 +107,8 @@ pub(super) unsafe fn ask(r: *mut ngx_http_request_t, post: &Post<'_>) -> Option<
     unsafe {
         let request = Request::new(r);
         let pool = request.pool();
-        #[allow(clippy::needless_update, reason = "nginx 1.23 adds a field")]
-        let header = |name: &'static str, lower: &'static str, value| ngx_table_elt_t {
-            // The proxy module finds the headers that it replaces by this.
-            hash: ffi::ngx_hash_key(lower.as_ptr().cast_mut(), lower.len()),
-            key: string(name.as_bytes()),
-            value: string(value),
-            lowcase_key: lower.as_ptr().cast_mut(),
-            ..zeroed()
-        };
-        let headers = pool.keep([
-            header("Content-Type", "content-type", post.media_type.as_bytes()),
-            header(
-                "Content-Length",
-                "content-length",
-                request.number(post.body.len())?,
-            ),
-        ])?;
-        let buffer = pool.keep(zeroed::<ngx_buf_t>())?;
-        let whole = post.body.as_ptr_range();
-        (buffer.start, buffer.end) = (whole.start.cast_mut(), whole.end.cast_mut());
-        (buffer.pos, buffer.last) = (buffer.start, buffer.end);
-        buffer.set_memory(1);
-        buffer.set_last_buf(1);
-        let body = pool.keep(zeroed::<ffi::ngx_http_request_body_t>())?;
-        body.bufs = pool.keep(ffi::ngx_chain_t {
-            buf: buffer,
-            next: ptr::null_mut(),
-        })?;
+        let headers = headers_of(request, post)?;
+        let body = body_of(pool, post.body)?;
         let ending = pool.keep(ffi::ngx_http_post_subrequest_t {
             handler: Some(keep_reply),
             data: ptr::from_ref(post.reply).cast_mut().cast(),
@@ -140,7 +118,7 @@ pub(super) unsafe fn ask(r: *mut ngx_http_request_t, post: &Post<'_>) -> Option<
         let mut sub = ptr::null_mut();
         let flags = (ffi::NGX_HTTP_SUBREQUEST_IN_MEMORY | ffi::NGX_HTTP_SUBREQUEST_WAITED) as _;
         let made = ffi::ngx_http_subrequest(r, &mut path, ptr::null_mut(), &mut sub, ending, flags);
-        let sub = sub.as_mut().filter(|_| made == ffi::NGX_OK as ngx_int_t)?;
+        let sub = sub.as_mut().filter(|_| made == OK)?;
         sub.method = ffi::NGX_HTTP_POST as _;
         sub.method_name = string(b"POST");
         sub.request_body = body;
@@ -160,6 +138,42 @@ pub(super) unsafe fn ask(r: *mut ngx_http_request_t, post: &Post<'_>) -> Option<
         list.last = &raw mut list.part;
     }
     Some(())
+}
+
+fn headers_of<'r>(request: Request<'r>, post: &Post<'_>) -> Option<&'r mut [ngx_table_elt_t; 2]> {
+    // SAFETY: nginx only reads the name, and zero is valid for every field of a header.
+    #[allow(clippy::needless_update, reason = "nginx 1.23 adds a field")]
+    let header = |name: &'static str, lower: &'static str, value| unsafe {
+        ngx_table_elt_t {
+            // The proxy module finds the headers that it replaces by this.
+            hash: ffi::ngx_hash_key(lower.as_ptr().cast_mut(), lower.len()),
+            key: string(name.as_bytes()),
+            value: string(value),
+            lowcase_key: lower.as_ptr().cast_mut(),
+            ..zeroed()
+        }
+    };
+    let length = request.number(post.body.len())?;
+    request.pool().keep([
+        header("Content-Type", "content-type", post.media_type.as_bytes()),
+        header("Content-Length", "content-length", length),
+    ])
+}
+
+/// A request's body that has been read, and consists of these bytes.
+fn body_of<'r>(pool: Pool<'r>, bytes: &[u8]) -> Option<&'r mut ffi::ngx_http_request_body_t> {
+    // SAFETY: zero is valid for every field of both.
+    let (mut buffer, mut body): (ngx_buf_t, ffi::ngx_http_request_body_t) = unsafe { zeroed() };
+    let whole = bytes.as_ptr_range();
+    (buffer.start, buffer.end) = (whole.start.cast_mut(), whole.end.cast_mut());
+    (buffer.pos, buffer.last) = (buffer.start, buffer.end);
+    buffer.set_memory(1);
+    buffer.set_last_buf(1);
+    body.bufs = pool.keep(ffi::ngx_chain_t {
+        buf: pool.keep(buffer)?,
+        next: ptr::null_mut(),
+    })?;
+    pool.keep(body)
 }
 
 /// After an error, nginx calls this a second time, with the error page that it has made.

@@ -7,14 +7,18 @@
 
 #![allow(unsafe_code)]
 
+mod code;
 mod conf;
 mod exchange;
 mod flags;
 mod guard;
 mod lease;
 mod log;
+mod lookup;
 mod module;
+mod outcome;
 mod output;
+mod path;
 mod phase;
 mod pool;
 mod process;
@@ -34,8 +38,9 @@ pub use exchange::{Post, Reply};
 pub use lease::Lease;
 pub use log::{Level, Log};
 pub use module::{Arguments, Context, Directive};
+pub use outcome::Outcome;
 pub use output::Watchers;
-pub use phase::{Outcome, Phase};
+pub use phase::Phase;
 #[cfg(feature = "faults")]
 pub use process::raise;
 pub use process::{Processes, is_exiting, now, sleep, spawn, worker_number};

@@ -6,12 +6,14 @@ use std::ptr::{self, NonNull};
 use ngx::ffi::{self, ngx_command_t, ngx_conf_t, ngx_cycle_t, ngx_int_t, ngx_module_t, ngx_uint_t};
 use tidegate_engine::config::Result;
 
+use super::code::{ERROR, OK};
 use super::conf::{CONF_ERROR, Conf};
 use super::guard::{self, guard};
+use super::lookup::{conf_of, core_main, http_of, main_of};
 use super::phase::{self, Handler};
 use super::tenancy::Tenancy;
 use super::{output, string, variable};
-use crate::directives::DIRECTIVES;
+use crate::directives::{DIRECTIVES, Line};
 use crate::settings::{Location, Main};
 use crate::setup;
 
@@ -20,8 +22,7 @@ pub struct Directive {
     pub name: &'static CStr,
     pub context: Context,
     pub arguments: Arguments,
-    /// Takes the words after the name.
-    pub read: fn(&mut Conf<'_>, &mut Main, &mut Location, &[&str]) -> Result<()>,
+    pub read: fn(Line<'_, '_>) -> Result<()>,
 }
 
 /// Where a directive may stand.
@@ -104,42 +105,10 @@ pub(super) fn module() -> *mut ngx_module_t {
     &raw mut ngx_http_tidegate_module
 }
 
-/// One module's entry in an array of every HTTP module's settings.
-///
-/// # Safety
-///
-/// `all` must be such an array, and `T` what `module` keeps in it.
-#[inline(always)]
-pub(super) unsafe fn conf_of<T>(all: *mut *mut c_void, module: *const ngx_module_t) -> *mut T {
-    // SAFETY: the array has an entry for each module.
-    unsafe { (*all.add((*module).ctx_index)).cast() }
-}
-
-/// Every HTTP module's main settings, unless there is no `http` block.
-///
-/// # Safety
-///
-/// The cycle's configuration must have been read.
-unsafe fn http_of(cycle: *const ngx_cycle_t) -> Option<*mut *mut c_void> {
-    // SAFETY: the cycle has an entry for each module, and the http module's is null or its context.
-    unsafe {
-        let http = *(*cycle).conf_ctx.add(ffi::ngx_http_module.index);
-        Some(http.cast::<ffi::ngx_http_conf_ctx_t>().as_ref()?.main_conf)
-    }
-}
-
-/// # Safety
-///
-/// The cycle's configuration must have been read, and last for `'a`.
-pub(super) unsafe fn main_of<'a>(cycle: *const ngx_cycle_t) -> Option<&'a MainConf> {
-    // SAFETY: `create` made the entry, and nothing changes it once the zone is open.
-    unsafe { conf_of::<MainConf>(http_of(cycle)?, module()).as_ref() }
-}
-
 unsafe extern "C" fn create<T: Default + 'static>(cf: *mut ngx_conf_t) -> *mut c_void {
     // SAFETY: nginx is reading this configuration.
     let conf = unsafe { Conf::new(cf) };
-    guard(|| conf.pool().own(T::default()).cast()).unwrap_or(ptr::null_mut())
+    guard(|| conf.pool.own(T::default()).cast()).unwrap_or(ptr::null_mut())
 }
 
 /// Runs a step of reading the configuration, and reports its mistake.
@@ -155,7 +124,7 @@ unsafe fn configure(
     let (mut conf, main) = unsafe { (Conf::new(cf), &mut *Conf::new(cf).main_conf()) };
     guard(|| {
         let result = step(&mut conf, main);
-        main.handlers.append(&mut conf.1);
+        main.handlers.append(&mut conf.handlers);
         conf.conclude(result)
     })
     .unwrap_or(CONF_ERROR)
@@ -163,8 +132,8 @@ unsafe fn configure(
 
 fn status(result: *mut c_char) -> ngx_int_t {
     match result.is_null() {
-        true => ffi::NGX_OK as ngx_int_t,
-        false => ffi::NGX_ERROR as ngx_int_t,
+        true => OK,
+        false => ERROR,
     }
 }
 
@@ -189,7 +158,12 @@ unsafe extern "C" fn read_directive(
     let (index, location) = unsafe { ((*command).offset, &mut *location.cast::<Location>()) };
     let step = |conf: &mut Conf<'_>, main: &mut MainConf| {
         let words = conf.words()?;
-        (DIRECTIVES[index].read)(conf, &mut main.settings, location, &words[1..])
+        (DIRECTIVES[index].read)(Line {
+            conf,
+            main: &mut main.settings,
+            level: location,
+            words: &words[1..],
+        })
     };
     // SAFETY: every directive stands inside `http`.
     unsafe { configure(cf, step) }
@@ -233,12 +207,12 @@ unsafe extern "C" fn init_module(cycle: *mut ngx_cycle_t) -> ngx_int_t {
     // SAFETY: the configuration has been read, and no request has used it yet.
     unsafe {
         if let Some((http, main)) = http_of(cycle).zip(main_of(cycle)) {
-            let core = conf_of(http, &raw const ffi::ngx_http_core_module);
+            let core = core_main(http);
             phase::move_first(core, &main.handlers);
             output::install(main.settings.watchers);
         }
     }
-    ffi::NGX_OK as ngx_int_t
+    OK
 }
 
 unsafe extern "C" fn init_process(cycle: *mut ngx_cycle_t) -> ngx_int_t {
@@ -247,7 +221,7 @@ unsafe extern "C" fn init_process(cycle: *mut ngx_cycle_t) -> ngx_int_t {
     if process != ffi::NGX_PROCESS_HELPER as ngx_uint_t {
         guard(|| main.map(|main| setup::start_worker(&main.settings)));
     }
-    ffi::NGX_OK as ngx_int_t
+    OK
 }
 
 unsafe extern "C" fn exit_process(cycle: *mut ngx_cycle_t) {

@@ -3,6 +3,7 @@
 use ngx::ffi::{self, ngx_chain_t, ngx_http_request_t, ngx_int_t};
 
 use super::Request;
+use super::code::ERROR;
 use super::guard::guard;
 
 /// Functions that are shown a main request as it is answered.
@@ -35,8 +36,6 @@ pub(super) unsafe fn install(watchers: Watchers) {
         }
     }
 }
-
-const ERROR: ngx_int_t = ffi::NGX_ERROR as ngx_int_t;
 
 unsafe extern "C" fn header_filter(r: *mut ngx_http_request_t) -> ngx_int_t {
     // SAFETY: the caller of a filter holds a reference to the request, and uses it afterwards.

@@ -1,12 +1,13 @@
-//! Phase handlers, and what they can have done to a request.
+//! Phase handlers.
 
-use ngx::ffi::{self, ngx_http_request_t, ngx_int_t, ngx_uint_t};
+use ngx::ffi::{self, ngx_http_request_t, ngx_int_t};
 use tidegate_engine::config::Result;
 use tidegate_engine::mistake;
-use tidegate_engine::time::Millis;
 
+use super::code::{DECLINED, OK};
 use super::guard::guard;
-use super::{Conf, Post, Request, exchange, function, string};
+use super::outcome::{Outcome, carry_out};
+use super::{Conf, Request, function};
 
 pub(super) type Handler = unsafe extern "C" fn(*mut ngx_http_request_t) -> ngx_int_t;
 
@@ -21,30 +22,6 @@ pub enum Phase {
     PreContent = ffi::ngx_http_phases_NGX_HTTP_PRECONTENT_PHASE,
     /// The request is over, so the outcome is ignored.
     Log = ffi::ngx_http_phases_NGX_HTTP_LOG_PHASE,
-}
-
-/// What a handler wants done with its request. A handler that panics gets `Next`.
-pub enum Outcome<'r> {
-    /// Goes on, with no say in `satisfy`.
-    Next,
-    /// Calls the handler again after this time, unless the client leaves.
-    Wait(Millis),
-    /// Calls the handler again once the request's body has been read.
-    ReadBody,
-    /// Calls the handler again once this subrequest has ended, and perhaps before.
-    Ask(&'r Post<'r>),
-    /// Goes on waiting for that.
-    Pending,
-    /// Answers with the error page for this status.
-    Refuse(u16),
-    /// Answers with this body.
-    Send {
-        status: u16,
-        media_type: &'r str,
-        body: &'r [u8],
-    },
-    /// Closes the connection, or resets the stream.
-    Close,
 }
 
 impl Conf<'_> {
@@ -71,7 +48,7 @@ impl Conf<'_> {
                 std::slice::from_raw_parts_mut(all, (*handlers).nelts).rotate_right(1);
             }
         }
-        self.1.push(handler);
+        self.handlers.push(handler);
         Ok(())
     }
 }
@@ -103,99 +80,18 @@ where
     // SAFETY: `add_handler` was given an `F`, and the request outlasts this call.
     let (handle, request) = unsafe { (function::<F>(), Request::new(request)) };
     guard(|| handle(request));
-    ffi::NGX_OK as ngx_int_t
+    OK
 }
 
-unsafe extern "C" fn run<F>(request: *mut ngx_http_request_t) -> ngx_int_t
+unsafe extern "C" fn run<F>(r: *mut ngx_http_request_t) -> ngx_int_t
 where
     F: for<'r> Fn(Request<'r>) -> Outcome<'r> + Copy,
 {
     // SAFETY: `add_handler` was given an `F`, and only `carry_out` can end the request.
-    let (handle, handle_request) = unsafe { (function::<F>(), Request::new(request)) };
-    match guard(|| handle(handle_request)) {
-        None | Some(Outcome::Next) => ffi::NGX_DECLINED as ngx_int_t,
+    let (handle, request) = unsafe { (function::<F>(), Request::new(r)) };
+    match guard(|| handle(request)) {
+        None | Some(Outcome::Next) => DECLINED,
         // SAFETY: this is the request's phase handler, and it does not use the request again.
-        Some(outcome) => unsafe { carry_out(request, outcome) },
-    }
-}
-
-/// Ends a request here rather than by returning its status, which `satisfy any` could swallow.
-///
-/// # Safety
-///
-/// To be called by the request's phase handler, which must return the result at once.
-#[inline(never)]
-unsafe fn carry_out(r: *mut ngx_http_request_t, outcome: Outcome<'_>) -> ngx_int_t {
-    // SAFETY: the request is alive until the last call, and is ours to answer.
-    unsafe {
-        let result = match outcome {
-            Outcome::Next => return ffi::NGX_DECLINED as ngx_int_t,
-            Outcome::Wait(duration) => {
-                (*r).read_event_handler = Some(ffi::ngx_http_test_reading);
-                (*r).write_event_handler = Some(resume);
-                let connection = (*r).connection;
-                (*(*connection).write).set_delayed(1);
-                ffi::ngx_add_timer((*connection).write, duration as ffi::ngx_msec_t);
-                // A client that has left already caused its event before anybody watched for it.
-                if (*(*connection).read).ready() != 0 {
-                    ffi::ngx_post_event((*connection).read, &raw mut ffi::ngx_posted_events);
-                    return ffi::NGX_DONE as ngx_int_t;
-                }
-                match ffi::ngx_handle_read_event((*connection).read, 0) {
-                    OK => return ffi::NGX_DONE as ngx_int_t,
-                    _ => SERVER_ERROR,
-                }
-            }
-            Outcome::ReadBody => exchange::read_body(r),
-            Outcome::Ask(post) => match exchange::ask(r, post) {
-                Some(()) => return ffi::NGX_DONE as ngx_int_t,
-                None => SERVER_ERROR,
-            },
-            Outcome::Pending => return ffi::NGX_DONE as ngx_int_t,
-            Outcome::Refuse(status) => status as ngx_int_t,
-            Outcome::Close => {
-                // The access log would show an earlier error's status, which is never sent.
-                (*r).err_status = 0;
-                ffi::NGX_HTTP_CLOSE as ngx_int_t
-            }
-            Outcome::Send {
-                status,
-                media_type,
-                body,
-            } => {
-                let mut value: ffi::ngx_http_complex_value_t = std::mem::zeroed();
-                value.value = string(body);
-                let mut media_type = string(media_type.as_bytes());
-                // Neither an earlier error's status nor a "100 Continue" belongs with this answer.
-                (*r).err_status = 0;
-                super::flags::tidegate_set_expect_tested(r);
-                ffi::ngx_http_send_response(r, status as ngx_uint_t, &mut media_type, &mut value)
-            }
-        };
-        ffi::ngx_http_finalize_request(r, result);
-    }
-    ffi::NGX_DONE as ngx_int_t
-}
-
-const OK: ngx_int_t = ffi::NGX_OK as ngx_int_t;
-const SERVER_ERROR: ngx_int_t = ffi::NGX_HTTP_INTERNAL_SERVER_ERROR as ngx_int_t;
-
-/// Gets a waiting request's write events, of which its timer's is the one that ends the wait.
-unsafe extern "C" fn resume(r: *mut ngx_http_request_t) {
-    // SAFETY: nginx calls this with a live request, which is not used after it may have ended.
-    unsafe {
-        let connection = (*r).connection;
-        let waiting = (*(*connection).write).delayed() != 0;
-        let watched = match waiting {
-            true => ffi::ngx_handle_write_event((*connection).write, 0),
-            false => ffi::ngx_handle_read_event((*connection).read, 0),
-        };
-        if watched != OK {
-            ffi::ngx_http_finalize_request(r, SERVER_ERROR);
-        } else if !waiting {
-            (*r).read_event_handler = Some(ffi::ngx_http_block_reading);
-            (*r).write_event_handler = Some(ffi::ngx_http_core_run_phases);
-            ffi::ngx_http_core_run_phases(r);
-        }
+        Some(outcome) => unsafe { carry_out(r, outcome) },
     }
 }

@@ -8,7 +8,8 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use ngx::ffi::{self, ngx_http_request_t, ngx_table_elt_t};
 
 use super::guard::guard;
-use super::module::{MainConf, conf_of, module};
+use super::lookup::{conf_of, core_location, core_server};
+use super::module::{MainConf, module};
 use super::pool::Pool;
 use super::{Log, bytes, function, string};
 use crate::settings::{Location, Main};
@@ -57,19 +58,15 @@ impl<'r> Request<'r> {
         unsafe { &*conf_of((*self.0).loc_conf, module()) }
     }
 
-    fn server(self) -> &'r ffi::ngx_http_core_srv_conf_t {
+    pub(super) fn server(self) -> &'r ffi::ngx_http_core_srv_conf_t {
         // SAFETY: as in `main_conf`.
-        unsafe { &*conf_of((*self.0).srv_conf, &raw const ffi::ngx_http_core_module) }
+        unsafe { &*core_server((*self.0).srv_conf) }
     }
 
     /// The location's error log.
     pub fn log(self) -> Log {
         // SAFETY: as in `main_conf`.
-        unsafe {
-            let core: *mut ffi::ngx_http_core_loc_conf_t =
-                conf_of((*self.0).loc_conf, &raw const ffi::ngx_http_core_module);
-            Log((*core).error_log)
-        }
+        unsafe { Log((*core_location((*self.0).loc_conf)).error_log) }
     }
 
     pub fn is_subrequest(self) -> bool {
@@ -159,52 +156,6 @@ impl<'r> Request<'r> {
     pub fn target(self) -> &'r [u8] {
         // SAFETY: as in `line`.
         unsafe { bytes((*self.0).unparsed_uri) }
-    }
-
-    /// The target's path, decoded and normalised, whatever has been rewritten since.
-    #[inline]
-    pub fn original_path(self) -> &'r [u8] {
-        (self.unchanged_path().or_else(|| self.parse_path())).unwrap_or_default()
-    }
-
-    /// The same, if it needed no decoding and nothing has rewritten it.
-    #[inline(always)]
-    pub fn unchanged_path(self) -> Option<&'r [u8]> {
-        // SAFETY: as in `line`. nginx points at the target while there was nothing to change.
-        unsafe { ((*self.0).uri.data == (*self.0).unparsed_uri.data).then(|| bytes((*self.0).uri)) }
-    }
-
-    /// Has nginx's own parser read the target again, into a scratch request.
-    #[inline(never)]
-    fn parse_path(self) -> Option<&'r [u8]> {
-        let target = Some(self.target()).filter(|target| !target.is_empty())?;
-        // SAFETY: the parser uses only the fields set here. It reads the target and the byte after
-        // it, as it did the first time, and writes at most one byte more than the target has.
-        unsafe {
-            let path = ffi::ngx_pnalloc((*self.0).pool, target.len() + 1);
-            let mut scratch: ngx_http_request_t = std::mem::zeroed();
-            scratch.connection = (*self.0).connection;
-            scratch.uri.data = std::ptr::NonNull::new(path)?.as_ptr().cast();
-            scratch.uri_start = target.as_ptr().cast_mut();
-            scratch.uri_end = scratch.uri_start.add(target.len());
-            super::flags::tidegate_copy_empty_path(&mut scratch, self.0);
-            let merge_slashes = self.merges_slashes().into();
-            let result = ffi::ngx_http_parse_complex_uri(&mut scratch, merge_slashes);
-            (result == ffi::NGX_OK as ffi::ngx_int_t).then(|| bytes(scratch.uri))
-        }
-    }
-
-    /// nginx reads a path with the settings of the connection's server, as it has yet to see the
-    /// host. Only in HTTP/2 and HTTP/3 may the host come first, and no trace says whether it did.
-    fn merges_slashes(self) -> bool {
-        // SAFETY: a request's connection has a server, and outlasts it.
-        unsafe {
-            let settings = (*(*(*(*self.0).main).http_connection).conf_ctx).srv_conf;
-            let first: *mut ffi::ngx_http_core_srv_conf_t =
-                conf_of(settings, &raw const ffi::ngx_http_core_module);
-            let host_may_lead = (*self.0).http_version >= ffi::NGX_HTTP_VERSION_20 as usize;
-            (*first).merge_slashes != 0 || host_may_lead && self.server().merge_slashes != 0
-        }
     }
 
     /// What `$host` gives.

@@ -6,7 +6,7 @@ use ngx::ffi::{self, ngx_event_t};
 use tidegate_engine::time::Millis;
 
 use super::guard::guard;
-use super::{Log, function, module};
+use super::{Log, function, lookup};
 use crate::settings::Main;
 
 /// Calls a function once, with the settings in force then. It never holds up a shutdown.
@@ -16,7 +16,7 @@ impl Timer {
     pub fn new<F: Fn(&Main) + Copy>(_call: F) -> Self {
         unsafe extern "C" fn fire<F: Fn(&Main) + Copy>(_: *mut ngx_event_t) {
             // SAFETY: `new` was given an `F`, and the current cycle outlasts this call.
-            let (call, main) = unsafe { (function::<F>(), module::main_of(ffi::ngx_cycle)) };
+            let (call, main) = unsafe { (function::<F>(), lookup::main_of(ffi::ngx_cycle)) };
             guard(|| main.map(|main| call(&main.settings)));
         }
         // SAFETY: nginx's own events start out zeroed too.

@@ -15,7 +15,8 @@ use tidegate_engine::mistake;
 
 use super::flags::tidegate_refuse_handshake;
 use super::guard::guard;
-use super::module::{MainConf, conf_of, module};
+use super::lookup::{conf_of, core_location};
+use super::module::{MainConf, module};
 use super::request::address_of;
 use super::{Conf, Log, Request};
 use crate::handshake::{self, Greeting};
@@ -89,31 +90,43 @@ unsafe extern "C" fn on_message(
         // A client's first message is its hello. Later ones, and all records, now cost nothing.
         ffi::SSL_set_msg_callback(ssl, None);
         let connection = ffi::SSL_get_ex_data(ssl, ffi::ngx_ssl_connection_index);
-        let connection = connection.cast::<ffi::ngx_connection_t>();
-        if connection.is_null() {
-            return;
+        if !connection.is_null() {
+            let hello = is_handshake.then(|| std::slice::from_raw_parts(message.cast(), length));
+            greet(ssl, connection.cast(), &*server.cast(), hello);
         }
-        let server = &*server.cast::<ffi::ngx_http_conf_ctx_t>();
+    }
+}
+
+/// Refuses the handshake, or else keeps the hello's fingerprints if those are used.
+///
+/// # Safety
+///
+/// `ssl` must be the live connection's, and `server` the context of one of its servers.
+unsafe fn greet(
+    ssl: *mut SSL,
+    connection: *mut ffi::ngx_connection_t,
+    server: &ffi::ngx_http_conf_ctx_t,
+    hello: Option<&[u8]>,
+) {
+    // SAFETY: the caller vouches for the pointers. The slot takes over the box, unless it fails.
+    unsafe {
         let main = &(*conf_of::<MainConf>(server.main_conf, module())).settings;
         let transport = match (*connection).type_ {
             libc::SOCK_DGRAM => Transport::Quic,
             _ => Transport::Tcp,
         };
-        let message = std::slice::from_raw_parts(message.cast(), length);
+        let hello = hello.filter(|_| main.needs.fingerprints);
         let read = || {
-            Fingerprints::from_hello(message, transport)
+            Fingerprints::from_hello(hello?, transport)
                 .ok()
                 .map(Box::new)
         };
-        let is_wanted = main.needs.fingerprints && is_handshake;
-        let fingerprints = is_wanted.then(|| guard(read)).flatten().flatten();
+        let fingerprints = guard(read).flatten();
 
-        let core: *mut ffi::ngx_http_core_loc_conf_t =
-            conf_of(server.loc_conf, &raw const ffi::ngx_http_core_module);
         let greeting = address_of(connection).map(|address| Greeting {
             main,
             server: &*conf_of(server.loc_conf, module()),
-            log: Log((*core).error_log),
+            log: Log((*core_location(server.loc_conf)).error_log),
             address,
             fingerprints: fingerprints.as_deref(),
         });

@@ -4,6 +4,7 @@ use ngx::ffi::{self, ngx_http_request_t, ngx_http_variable_t, ngx_int_t, ngx_uin
 use tidegate_engine::VariableId;
 use tidegate_engine::config::{Mistake, Result};
 
+use super::code::OK;
 use super::guard::guard;
 use super::{Conf, Request, bytes, function, string};
 
@@ -26,7 +27,7 @@ impl Conf<'_> {
         let flags = ffi::NGX_HTTP_VAR_NOCACHEABLE as ngx_uint_t;
         let mut name = string(name.as_bytes());
         // SAFETY: nginx copies the name, and logs why if it returns null.
-        let variable = unsafe { ffi::ngx_http_add_variable(self.0, &mut name, flags).as_mut() };
+        let variable = unsafe { ffi::ngx_http_add_variable(self.cf, &mut name, flags).as_mut() };
         variable.ok_or(Mistake::new(""))?.get_handler = Some(get::<F>);
         Ok(())
     }
@@ -35,7 +36,7 @@ impl Conf<'_> {
     pub fn variable(&mut self, name: &str) -> Result<VariableId> {
         let mut name = string(name.as_bytes());
         // SAFETY: nginx copies the name, and logs why if it returns an error.
-        let index = unsafe { ffi::ngx_http_get_variable_index(self.0, &mut name) };
+        let index = unsafe { ffi::ngx_http_get_variable_index(self.cf, &mut name) };
         let index = usize::try_from(index).map_err(|_| Mistake::new(""))?;
         Ok(VariableId(index))
     }
@@ -100,5 +101,5 @@ where
     let text = string(text.unwrap_or_default());
     value.set_len(text.len as u32);
     value.data = text.data;
-    ffi::NGX_OK as ngx_int_t
+    OK
 }

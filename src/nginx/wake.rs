@@ -9,8 +9,9 @@ use std::sync::Arc;
 
 use ngx::ffi::{self, ngx_cycle_t, ngx_event_t, ngx_http_request_t, ngx_int_t};
 
+use super::code::OK;
 use super::guard::guard;
-use super::{Request, function, module};
+use super::{Request, function, lookup};
 use crate::settings::Main;
 
 unsafe extern "C" {
@@ -39,7 +40,7 @@ impl Bell {
     pub fn get<F: Fn(&Main) + Copy>(_call: F) -> io::Result<Self> {
         unsafe extern "C" fn rung<F: Fn(&Main) + Copy>(_: *mut ngx_event_t) {
             // SAFETY: `get` was given an `F`, and the current cycle outlasts this call.
-            let (call, main) = unsafe { (function::<F>(), module::main_of(ffi::ngx_cycle)) };
+            let (call, main) = unsafe { (function::<F>(), lookup::main_of(ffi::ngx_cycle)) };
             guard(|| {
                 let mut watched = BELL.with(|bell| Some(bell.get()?.0))?;
                 let _ = watched.read(&mut [0; 1024]);
@@ -56,7 +57,7 @@ impl Bell {
         let added = unsafe {
             ngx_add_channel_event(ffi::ngx_cycle, watched.as_raw_fd(), READ_EVENT, rung::<F>)
         };
-        if added != ffi::NGX_OK as ngx_int_t {
+        if added != OK {
             return Err(io::Error::other("worker_connections are not enough"));
         }
         let pair = (&*Box::leak(Box::new(watched)), Self(Arc::new(rope)));

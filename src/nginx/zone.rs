@@ -9,6 +9,7 @@ use tidegate_engine::Zone;
 use tidegate_engine::config::Result;
 use tidegate_engine::mistake;
 
+use super::code::{ERROR, OK};
 use super::guard::guard;
 use super::module::{MainConf, module};
 use super::{Conf, Level, Log, string};
@@ -51,7 +52,7 @@ impl SharedWords {
         unsafe {
             let mut shm: ffi::ngx_shm_t = std::mem::zeroed();
             (shm.size, shm.log) = (count.checked_mul(size_of::<AtomicU64>())?, log.0);
-            (ffi::ngx_shm_alloc(&mut shm) == ffi::NGX_OK as ngx_int_t).then(|| Self(shm))
+            (ffi::ngx_shm_alloc(&mut shm) == OK).then(|| Self(shm))
         }
     }
 }
@@ -80,7 +81,7 @@ impl Conf<'_> {
     pub fn add_zone(&mut self, size: usize) -> Result<()> {
         let mut name = string(b"tidegate");
         // SAFETY: nginx copies the string's header and returns null or a zone for us to fill in.
-        let zone = unsafe { ffi::ngx_shared_memory_add(self.0, &mut name, size, module().cast()) };
+        let zone = unsafe { ffi::ngx_shared_memory_add(self.cf, &mut name, size, module().cast()) };
         // SAFETY: as above.
         let Some(zone) = (unsafe { zone.as_mut() }) else {
             mistake!("cannot add the zone \"tidegate\"");
@@ -122,11 +123,11 @@ unsafe extern "C" fn init(zone: *mut ngx_shm_zone_t, old: *mut c_void) -> ngx_in
         setup::open_zone(&mut new.settings, opening)
     });
     match opened {
-        Some(Ok(())) => return ffi::NGX_OK as ngx_int_t,
+        Some(Ok(())) => return OK,
         Some(Err(mistake)) => log.write(Level::Alert, format_args!("{mistake}")),
         None => {}
     }
-    ffi::NGX_ERROR as ngx_int_t
+    ERROR
 }
 
 /// The running configuration, found by its zone. It may have no settings of this module at all.

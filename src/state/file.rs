@@ -27,6 +27,12 @@ pub struct StateFile {
     is_blocked: bool,
 }
 
+pub enum Written {
+    Whole,
+    /// The file was left to a newer configuration.
+    Superseded,
+}
+
 impl StateFile {
     /// With `will_read`, any other nginx that writes the file is first asked to save once more.
     pub fn open(path: &Path, owner: Option<u32>, will_read: bool) -> Self {
@@ -48,6 +54,7 @@ impl StateFile {
     }
 
     fn await_handover(&self, lease: &Lease) {
+        // nginx last read the time before it read the configuration.
         nginx::sleep(Duration::ZERO);
         let asked = nginx::now();
         lease.announce();
@@ -104,9 +111,9 @@ impl StateFile {
     pub fn read(&mut self, log: Log) -> Option<State> {
         self.remove_leftovers();
         // Whatever else is there, the first save will say what is wrong with it.
-        fs::metadata(&self.path)
-            .ok()
-            .filter(fs::Metadata::is_file)?;
+        if !self.path.is_file() {
+            return None;
+        }
         let read = fs::read(&self.path)
             .and_then(|bytes| State::from_bytes(&bytes).map_err(io::Error::other));
         let cause = match read {
@@ -130,20 +137,18 @@ impl StateFile {
     /// Removes the unfinished copies of writers that were killed.
     pub fn remove_leftovers(&self) {
         let prefix = self.unfinished_prefix();
-        for entry in fs::read_dir(self.directory())
-            .into_iter()
-            .flatten()
-            .flatten()
-        {
+        let Ok(entries) = fs::read_dir(self.directory()) else {
+            return;
+        };
+        for entry in entries.flatten() {
             if (entry.file_name().as_encoded_bytes()).starts_with(prefix.as_encoded_bytes()) {
                 let _ = fs::remove_file(entry.path());
             }
         }
     }
 
-    /// Replaces the file with a whole new one, or leaves it as it is. Returns `false` if it left it
-    /// to a newer configuration. It calls nothing of nginx's.
-    pub fn write(&self, state: &State) -> io::Result<bool> {
+    /// Replaces the file with a whole new one, or leaves it as it is. It calls nothing of nginx's.
+    pub fn write(&self, state: &State) -> io::Result<Written> {
         if self.is_blocked {
             return Err(io::Error::new(
                 ErrorKind::AlreadyExists,
@@ -162,11 +167,11 @@ impl StateFile {
         let _ = std::os::unix::fs::fchown(new.as_file(), self.owner, None);
         new.as_file().sync_all()?;
         if self.is_superseded() {
-            return Ok(false);
+            return Ok(Written::Superseded);
         }
         new.persist(&self.path)?;
         File::open(self.directory()).map_or(Ok(()), |directory| directory.sync_all())?;
-        Ok(true)
+        Ok(Written::Whole)
     }
 }
 

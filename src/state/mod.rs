@@ -7,17 +7,20 @@ mod file;
 
 use std::cell::Cell;
 use std::io;
+use std::sync::Arc;
 use std::thread::JoinHandle;
 
 use tidegate_engine::desk::{State, Task};
-use tidegate_engine::time::{Millis, SECOND};
-use tidegate_engine::{Board, Limiter, Stuck};
+use tidegate_engine::time::{Millis, Now, SECOND};
+use tidegate_engine::{Board, Stuck};
 
 pub use file::StateFile;
+use file::Written;
 
-use crate::gate::{Gate, Worker};
-use crate::nginx::{self, Level, Log, Processes, Timer};
+use crate::gate::Gate;
+use crate::nginx::{self, Level, Log, Timer};
 use crate::settings::Main;
+use crate::worker::Worker;
 
 const LOOK_EVERY: Millis = SECOND / 2;
 /// A worker that is not heard from for this long has lost its claim.
@@ -36,13 +39,13 @@ enum Stage {
     #[default]
     Idle,
     Reading(Task<'static, Result<State, Stuck>>),
-    Writing(JoinHandle<io::Result<bool>>),
+    Writing(JoinHandle<io::Result<Written>>),
 }
 
 impl Saver {
-    pub fn start(limiter: &Limiter<Processes>) -> Self {
+    pub fn start(board: &Board) -> Self {
         // The secret may be new, and the policies or the file's name may have changed.
-        limiter.zone().board().note_change();
+        board.note_change();
         let timer = Timer::new(|main| _ = tick(main));
         timer.start(1);
         Self {
@@ -56,79 +59,95 @@ impl Saver {
 fn tick(main: &Main) -> Option<()> {
     let gate = main.gate.as_ref()?;
     let worker = gate.worker()?;
-    let saver = worker.saver.as_ref()?;
-    let stage = saver.stage.take();
+    let turn = Turn {
+        saver: worker.saver.as_ref()?,
+        file: gate.state_file.as_ref()?,
+        board: worker.board(),
+        now: nginx::now(),
+    };
+    let stage = turn.saver.stage.take();
     // Before the work, so that a panic in it does not end all saving.
-    saver.timer.start(match stage {
+    turn.saver.timer.start(match stage {
         Stage::Idle => LOOK_EVERY,
         Stage::Reading(_) => 1,
         Stage::Writing(_) => 10,
     });
-    saver
-        .stage
-        .set(advance(stage, gate, worker, saver).unwrap_or_default());
+    turn.saver.stage.set(match stage {
+        Stage::Idle => turn.begin(gate, worker),
+        Stage::Reading(task) => turn.read(task),
+        Stage::Writing(thread) => turn.await_write(thread),
+    });
     Some(())
 }
 
-/// `None` is idle. A claim that is dropped lapses, and is then made again by whoever is in charge.
-fn advance(stage: Stage, gate: &Gate, worker: &Worker, saver: &Saver) -> Option<Stage> {
-    let file = gate.state_file.as_ref()?;
-    let now = nginx::now();
-    let until = now.monotonic + CLAIM;
-    if !matches!(stage, Stage::Idle) {
-        worker.limiter.zone().board().extend_claim(until);
-    }
-    let result = match stage {
-        Stage::Idle => {
-            let zone = worker.limiter.zone();
-            if !is_due(file, zone.board()) || !zone.board().claim_save(now.monotonic, until) {
-                return None;
-            }
-            let clerk = worker.clerk.clone();
-            let secret = gate.secret();
-            saver.began.set(now.monotonic);
-            saver.timer.restart(1);
-            return Some(Stage::Reading(Task::new(async move {
-                clerk.desk().snapshot(secret).await
-            })));
+/// One tick's work on a save. Each step returns the stage that follows it. A claim that is dropped
+/// lapses, and is then made again by whoever is in charge.
+struct Turn<'a> {
+    saver: &'a Saver,
+    file: &'a Arc<StateFile>,
+    board: &'a Board,
+    now: Now,
+}
+
+impl Turn<'_> {
+    fn begin(&self, gate: &Gate, worker: &Worker) -> Stage {
+        let now = self.now.monotonic;
+        if !is_due(self.file, self.board) || !self.board.claim_save(now, now + CLAIM) {
+            return Stage::Idle;
         }
-        Stage::Reading(mut task) => match task.step() {
-            None => return Some(Stage::Reading(task)),
-            Some(Err(stuck)) => Err(io::Error::other(stuck)),
-            Some(Ok(state)) => {
-                worker.limiter.zone().board().set_file_date(state.saved);
-                let file = file.clone();
-                match nginx::spawn(move || file.write(&state)) {
-                    Ok(thread) => return Some(Stage::Writing(thread)),
-                    Err(error) => Err(error),
-                }
-            }
-        },
-        Stage::Writing(thread) if !thread.is_finished() => return Some(Stage::Writing(thread)),
-        Stage::Writing(thread) => match thread.join() {
-            Ok(Ok(false)) => return None,
-            Ok(written) => written.map(drop),
-            Err(_) => Err(io::Error::other("the thread panicked")),
-        },
-    };
-    let took = now.monotonic - saver.began.get();
-    let rest = result
-        .as_ref()
-        .map_or(RETRY_AFTER, |()| State::rest_after(took));
-    let saved = result.is_ok().then_some(now.wall);
-    let was_failing = worker
-        .limiter
-        .zone()
-        .board()
-        .end_save(saved, now.monotonic + rest);
-    match result {
-        Err(error) if !was_failing => report(file, &error),
-        Ok(()) if was_failing => {
-            Log::main().write(Level::Notice, format_args!("saved {file} again"))
-        }
-        _ => {}
+        let clerk = worker.clerk.clone();
+        let secret = gate.secret();
+        self.saver.began.set(now);
+        self.saver.timer.restart(1);
+        let snapshot = async move { clerk.desk().snapshot(secret).await };
+        Stage::Reading(Task::new(snapshot))
     }
-    None
+
+    fn read(&self, mut task: Task<'static, Result<State, Stuck>>) -> Stage {
+        self.board.extend_claim(self.now.monotonic + CLAIM);
+        let state = match task.step() {
+            None => return Stage::Reading(task),
+            Some(Err(stuck)) => return self.end(Err(io::Error::other(stuck))),
+            Some(Ok(state)) => state,
+        };
+        self.board.set_file_date(state.saved);
+        let file = self.file.clone();
+        match nginx::spawn(move || file.write(&state)) {
+            Ok(thread) => Stage::Writing(thread),
+            Err(error) => self.end(Err(error)),
+        }
+    }
+
+    fn await_write(&self, thread: JoinHandle<io::Result<Written>>) -> Stage {
+        self.board.extend_claim(self.now.monotonic + CLAIM);
+        if !thread.is_finished() {
+            return Stage::Writing(thread);
+        }
+        match thread.join() {
+            Ok(Ok(Written::Superseded)) => Stage::Idle,
+            Ok(written) => self.end(written.map(drop)),
+            Err(_) => self.end(Err(io::Error::other("the thread panicked"))),
+        }
+    }
+
+    /// Gives up the claim, and logs the result if the last one was different.
+    fn end(&self, result: io::Result<()>) -> Stage {
+        let Self { file, now, .. } = *self;
+        let rest = match result {
+            Ok(()) => State::rest_after(now.monotonic - self.saver.began.get()),
+            Err(_) => RETRY_AFTER,
+        };
+        let saved = result.is_ok().then_some(now.wall);
+        let was_failing = self.board.end_save(saved, now.monotonic + rest);
+        match result {
+            Err(error) if !was_failing => report(file, &error),
+            Ok(()) if was_failing => {
+                Log::main().write(Level::Notice, format_args!("saved {file} again"))
+            }
+            _ => {}
+        }
+        Stage::Idle
+    }
 }
 
 /// Whether this worker may save. If the file itself calls for that, the board is told.
@@ -164,8 +183,8 @@ pub fn save_at_exit(gate: &Gate) -> Option<()> {
         return None;
     }
     file.remove_leftovers();
-    file.write(&gate.snapshot()?)
-        .map_err(|error| report(file, &error))
-        .ok()
-        .map(drop)
+    if let Err(error) = file.write(&gate.snapshot()?) {
+        report(file, &error);
+    }
+    Some(())
 }

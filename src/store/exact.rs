@@ -15,10 +15,11 @@ use tidegate_engine::time::Millis;
 use tidegate_store::Link;
 
 use super::asker::{self, Answer, Errand, QUEUE};
-use crate::gate::{Gate, Worker};
+use crate::gate::Gate;
 use crate::nginx::{self, Alarm, Bell, Outcome, Request};
 use crate::outcomes;
 use crate::view::View;
+use crate::worker::Worker;
 
 /// One worker's questions to the store.
 pub struct Exact {

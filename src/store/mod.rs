@@ -16,21 +16,16 @@ use tidegate_engine::config::{self, Feature, Mistake, Result, StoreLine};
 pub use exact::{Exact, Inquiries, ask};
 pub use rounds::Rounds;
 
-use crate::directives::{Reader, set_once};
+use crate::directives::{Line, Reader, set_once};
 use crate::gate::Gate;
-use crate::nginx::{Bell, Conf, Level, Log};
-use crate::settings::{Location, Main};
+use crate::nginx::{Bell, Level, Log};
+use crate::settings::Main;
 
-pub fn directive(
-    conf: &mut Conf<'_>,
-    main: &mut Main,
-    _: &mut Location,
-    words: &[&str],
-) -> Result<()> {
-    let needs = &mut main.needs;
-    let line = config::store(words, &Reader { conf, needs })?;
-    main.catalogue.use_store(&line);
-    set_once("tidegate_store", &mut main.store, line.into())
+pub fn directive(line: Line<'_, '_>) -> Result<()> {
+    let reader = Reader::new(line.conf, &mut line.main.needs);
+    let store = config::store(line.words, &reader)?;
+    line.main.catalogue.use_store(&store);
+    set_once("tidegate_store", &mut line.main.store, store.into())
 }
 
 /// At the end of the `http` block.

@@ -13,9 +13,10 @@ use tidegate_engine::share::{Call, Fault, Post, Reply};
 use tidegate_engine::time::Millis;
 use tidegate_store::Link;
 
-use crate::gate::{Gate, Worker};
+use crate::gate::Gate;
 use crate::nginx::{self, Bell, Level, Log, Timer};
 use crate::settings::Main;
+use crate::worker::Worker;
 
 /// How often each worker looks whether it is its turn, or says that it still is.
 const LOOK_EVERY: Millis = 100;

@@ -11,13 +11,13 @@ use tidegate_engine::config::{Place, Result};
 use crate::nginx::{Conf, Outcome, Phase, Request};
 
 /// A location that has both its own `tidegate` and directives of the rewrite module.
-pub struct Shortcut {
+pub struct Bypass {
     name: String,
     place: Place,
     warned: Cell<bool>,
 }
 
-impl Shortcut {
+impl Bypass {
     pub fn new(name: String, place: &Place) -> Self {
         Self {
             name,
@@ -39,23 +39,23 @@ pub fn watch(conf: &mut Conf<'_>) -> Result<()> {
 
 fn enter(request: Request<'_>) -> Outcome<'_> {
     warn_of_entered(request);
-    if let Some(shortcut) = &request.location().shortcut
-        && !shortcut.warned.get()
+    if let Some(bypass) = &request.location().bypass
+        && !bypass.warned.get()
         && !request.is_subrequest()
         && let Some(visit) = request.begin_visit().filter(|visit| !visit.refused.get())
     {
-        visit.shortcut.set(Some(shortcut));
+        visit.bypass.set(Some(bypass));
     }
     Outcome::Next
 }
 
-fn take_entered(request: Request<'_>) -> Option<&Shortcut> {
+fn take_entered(request: Request<'_>) -> Option<&Bypass> {
     let visit = request.visit().filter(|_| !request.is_subrequest())?;
-    visit.shortcut.take()
+    visit.bypass.take()
 }
 
 fn warn_of_entered(request: Request<'_>) -> Outcome<'_> {
-    if let Some(Shortcut {
+    if let Some(Bypass {
         name,
         place,
         warned,
