@@ -1,6 +1,5 @@
 """How closely tidegate, limit_req and HAProxy keep to a limit of 20 requests in 2 seconds."""
 
-import argparse
 import socket
 import time
 from collections.abc import Callable, Iterator
@@ -8,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from . import BenchError, native
+from . import BenchError, command, native
 from .client import TIMEOUT_SECONDS, read_response
 from .model import Traffic
 
@@ -115,6 +114,4 @@ def measure() -> list[str]:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(prog="scripts/bench --exactness", description=__doc__)
-    parser.add_argument("--no-build", action="store_true", help="measure dist/ as it is")
-    native.run(not parser.parse_args().no_build, measure)
+    command.run(command.parser("--exactness", __doc__).parse_args(), measure)

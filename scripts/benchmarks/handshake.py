@@ -1,16 +1,14 @@
 """The server's CPU time for refusing a ClientHello, beside a full RSA-2048 handshake and a 429."""
 
-import argparse
 import socket
 import ssl
 import statistics
 import subprocess
 import time
 from collections import Counter
-from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from . import BenchError, native
+from . import BenchError, command, native
 from .client import TIMEOUT_SECONDS
 
 ROUNDS = 5
@@ -46,7 +44,7 @@ def cpu_seconds(pid: int) -> float:
 
 def microseconds(server: native.Running, source: str, context: ssl.SSLContext, expected: str) -> float:
     """What one visit costs the server."""
-    (worker,) = map(int, Path(f"/proc/{server.pid}/task/{server.pid}/children").read_text().split())
+    (worker,) = server.workers(1)
     before = cpu_seconds(worker)
     outcomes = Counter(visit(server.port, source, context) for _ in range(CONNECTIONS))
     if set(outcomes) != {expected}:
@@ -86,6 +84,4 @@ def measure() -> list[str]:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(prog="scripts/bench --handshake", description=__doc__)
-    parser.add_argument("--no-build", action="store_true", help="measure dist/ as it is")
-    native.run(not parser.parse_args().no_build, measure)
+    command.run(command.parser("--handshake", __doc__).parse_args(), measure)

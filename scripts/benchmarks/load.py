@@ -1,6 +1,5 @@
 """Requests a second and the 99th percentile of latency under wrk, beside limit_req, Lua and HAProxy."""
 
-import argparse
 import json
 import os
 import statistics
@@ -9,13 +8,14 @@ from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import BenchError, native
+from . import BenchError, command, native
 from .client import exchange
 from .model import Traffic
 
 SCRIPT = Path(__file__).with_name("load.lua")
 #: Room for a million keys in each limiter.
 ZONE = "160m"
+CPUS = sorted(os.sched_getaffinity(0))
 
 
 @dataclass(frozen=True)
@@ -72,37 +72,40 @@ def check_that_they_limit() -> None:
             raise BenchError(f"{name} answers {over} to a key over its limit, and {other} to a new one")
 
 
-def split_cpus() -> str:
-    """Keeps this process, and so the servers, off one CPU, and returns that CPU's number for wrk.
+def pin(server: native.Running) -> None:
+    """Gives each of the server's two workers or threads a CPU of its own.
 
-    On a shared CPU, the slowest requests are those during which wrk itself was waiting for its turn.
+    Two on one CPU take turns, and p99 is then the length of a time slice, whatever they do in it.
     """
-    *others, last = sorted(os.sched_getaffinity(0))
-    os.sched_setaffinity(0, others or [last])
-    return str(last)
+    for worker, cpu in zip(server.workers(2), CPUS, strict=False):
+        os.sched_setaffinity(worker, [cpu])
 
 
-def wrk(cpu: str, port: int, keys: int, seconds: int, first: int) -> tuple[int, float, float]:
+def wrk(port: int, keys: int, seconds: int, first: int) -> tuple[int, float, float]:
     """The requests made, their number a second, and p99 in ms. `first` is a place in the cycle of keys."""
-    command = ["taskset", "-c", cpu, "wrk", "-t1", "-c32", f"-d{seconds}s", "-s", str(SCRIPT)]
-    command.append(f"http://127.0.0.1:{port}/")
-    printed = subprocess.check_output([*command, "--", str(keys), str(first)], text=True)
+    # With only two CPUs it shares one with a worker, which the idle class lets go first at once.
+    placed = ["taskset", "-c", str(CPUS[-1]), "chrt", "--idle", "0"]
+    load = ["wrk", "-t1", "-c32", f"-d{seconds}s", "-s", str(SCRIPT), f"http://127.0.0.1:{port}/"]
+    printed = subprocess.check_output([*placed, *load, "--", str(keys), str(first)], text=True)
     run = json.loads(printed.splitlines()[-1])
     if run["errors"] or not run["requests"]:
         raise BenchError(f"{run['errors']} of {run['requests']} requests failed or were refused")
     return run["requests"], run["requests"] / run["microseconds"] * 1e6, run["p99"] / 1e3
 
 
-def compare(cpu: str, scenario: Scenario, rounds: int, seconds: int) -> list[str]:
+def compare(scenario: Scenario, rounds: int, seconds: int) -> list[str]:
     """Prints the medians of interleaved runs, and returns the targets that were missed."""
     with ExitStack() as stack:
         unstarted = servers(scenario.limit, scenario.unit)
-        ports = {name: stack.enter_context(server).port for name, server in unstarted.items()}
+        running = {name: stack.enter_context(server) for name, server in unstarted.items()}
+        ports = {name: server.port for name, server in running.items()}
+        for server in running.values():
+            pin(server)
         sent = dict.fromkeys(ports, 0)
         runs: dict[str, list[tuple[float, float]]] = {name: [] for name in ports}
         for turn in range(rounds):
             for name in list(ports)[:: -1 if turn % 2 else 1]:
-                requests, rate, p99 = wrk(cpu, ports[name], scenario.keys, seconds, sent[name])
+                requests, rate, p99 = wrk(ports[name], scenario.keys, seconds, sent[name])
                 sent[name] += requests
                 runs[name].append((rate, p99))
 
@@ -121,20 +124,20 @@ def compare(cpu: str, scenario: Scenario, rounds: int, seconds: int) -> list[str
 
 def main() -> None:
     """Reads the command line, and runs both scenarios."""
-    parser = argparse.ArgumentParser(prog="scripts/bench --load", description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5, help="runs of each server (default: 5)")
-    parser.add_argument("--seconds", type=int, default=10, help="the length of a run (default: 10)")
-    parser.add_argument("--no-build", action="store_true", help="measure dist/ as it is")
+    parser = command.parser("--load", __doc__)
+    parser.add_argument("--rounds", type=int, default=15, help="runs of each server (default: 15)")
+    parser.add_argument("--seconds", type=int, default=3, help="the length of a run (default: 3)")
     arguments = parser.parse_args()
     if min(arguments.rounds, arguments.seconds) < 1:
         parser.error("--rounds and --seconds take a number from 1")
+    if len(CPUS) < 2:
+        parser.error("it needs a CPU for each of two workers")
 
     def measure() -> list[str]:
         check_that_they_limit()
-        cpu, length = split_cpus(), (arguments.rounds, arguments.seconds)
-        return [miss for each in SCENARIOS for miss in compare(cpu, each, *length)]
+        return [miss for each in SCENARIOS for miss in compare(each, arguments.rounds, arguments.seconds)]
 
-    native.run(not arguments.no_build, measure)
+    command.run(arguments, measure)
 
 
 if __name__ == "__main__":

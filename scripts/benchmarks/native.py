@@ -3,14 +3,12 @@
 import os
 import socket
 import subprocess
-import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NoReturn
 
 from . import DIST, ROOT, BenchError
 from .server import START_SECONDS, free_ports
@@ -26,6 +24,17 @@ class Running:
 
     port: int
     pid: int
+
+    def workers(self, count: int) -> list[int]:
+        """The ids of its child processes, or else of its threads, once it has so many."""
+        tasks = Path(f"/proc/{self.pid}/task")
+        children = tasks / str(self.pid) / "children"
+        deadline = time.monotonic() + START_SECONDS
+        while len(found := children.read_text().split() or os.listdir(tasks)) != count:
+            if time.monotonic() > deadline:
+                raise BenchError(f"expected {count} workers or threads, but found {len(found)}")
+            time.sleep(0.05)
+        return [int(worker) for worker in found]
 
 
 def is_listening(port: int) -> bool:
@@ -94,18 +103,3 @@ def haproxy(rules: Sequence[str]) -> Iterator[Running]:
 
     with launch([PEERS / "haproxy/usr/sbin/haproxy", "-db", "-f", "server.conf"], config) as server:
         yield server
-
-
-def run(build: bool, measure: Callable[[], list[str]]) -> NoReturn:
-    """Exits with a failure if `measure` returns any missed target, or could not be carried out."""
-    if build and subprocess.call([ROOT / "scripts/build"]) != 0:
-        sys.exit(1)
-    try:
-        problems = measure()
-    except (BenchError, OSError, subprocess.CalledProcessError) as error:
-        problems = [str(error)]
-    except KeyboardInterrupt:
-        sys.exit(130)
-    for problem in problems:
-        print(f"bench: {problem}", file=sys.stderr)
-    sys.exit(1 if problems else 0)

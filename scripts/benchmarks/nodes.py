@@ -1,6 +1,5 @@
 """What sharing costs a request, and what it costs the store."""
 
-import argparse
 import statistics
 import time
 from collections.abc import Iterator
@@ -14,7 +13,7 @@ from harness.fleet import Fleet, Node, policy
 from harness.nginx import Nginx
 from harness.redis import Redis
 
-from . import BenchError, native
+from . import BenchError, command
 from .cases import CASES
 from .measure import profile_request
 from .model import Setup
@@ -159,6 +158,4 @@ def measure() -> list[str]:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(prog="scripts/bench --nodes", description=__doc__)
-    parser.add_argument("--no-build", action="store_true", help="measure dist/ as it is")
-    native.run(not parser.parse_args().no_build, measure)
+    command.run(command.parser("--nodes", __doc__).parse_args(), measure)

@@ -1,6 +1,5 @@
 """The speed of `tidegate replay` beside GoAccess and fail2ban-regex, and its memory on long logs."""
 
-import argparse
 import json
 import os
 import random
@@ -13,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import DIST, ROOT, BenchError
+from . import DIST, ROOT, BenchError, command
 from .model import BROWSER
 
 PEERS = ROOT / "target/peers"
@@ -153,27 +152,21 @@ def memory(conf: Path) -> Iterator[str]:
         yield f"memory grows {peaks[-1] / peaks[0]:.2f}x with the log; the target is {MEMORY_TARGET}x"
 
 
-def main() -> int:
-    """Measures, and returns the exit status."""
-    parser = argparse.ArgumentParser(prog="scripts/bench --replay", description=__doc__)
-    parser.add_argument("--log", type=Path, help="time this combined log in place of a made-up one")
-    parser.add_argument("--no-build", action="store_true", help="measure dist/ as it is")
-    arguments = parser.parse_args()
-    if not arguments.no_build and subprocess.call([ROOT / "scripts/build"]) != 0:
-        return 1
+def measure(log: Path | None) -> Iterator[str]:
+    """Times this log or else a made-up one, and yields each miss."""
     with tempfile.TemporaryDirectory() as directory:
-        conf, log = Path(directory, "policies.conf"), Path(directory, "access.log")
+        conf = Path(directory, "policies.conf")
         conf.write_text(POLICIES)
-        with log.open("wb") as file:
-            file.writelines(made_up_log(SPEED_LINES, visit=20))
-        try:
-            problems = [*speed(conf, arguments.log or log), *memory(conf)]
-        except (BenchError, OSError) as error:
-            problems = [str(error)]
-    for problem in problems:
-        print(f"bench: {problem}", file=sys.stderr)
-    return 1 if problems else 0
+        if log is None:
+            log = Path(directory, "access.log")
+            with log.open("wb") as file:
+                file.writelines(made_up_log(SPEED_LINES, visit=20))
+        yield from speed(conf, log)
+        yield from memory(conf)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    parser = command.parser("--replay", __doc__)
+    parser.add_argument("--log", type=Path, help="time this combined log in place of a made-up one")
+    arguments = parser.parse_args()
+    command.run(arguments, lambda: measure(arguments.log))

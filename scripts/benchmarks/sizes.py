@@ -1,6 +1,5 @@
 """The keys that a MiB holds, beside limit_req, and the time that a long address list takes to load."""
 
-import argparse
 import statistics
 import subprocess
 import time
@@ -9,7 +8,7 @@ from ipaddress import IPv4Address
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from . import native
+from . import command, native
 from .cases import ranges
 from .client import exchange
 from .model import Traffic
@@ -72,6 +71,4 @@ def measure() -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(prog="scripts/bench --sizes", description=__doc__)
-    parser.add_argument("--no-build", action="store_true", help="measure dist/ as it is")
-    native.run(not parser.parse_args().no_build, lambda: list(measure()))
+    command.run(command.parser("--sizes", __doc__).parse_args(), measure)
