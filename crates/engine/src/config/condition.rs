@@ -122,6 +122,9 @@ pub(super) fn condition(
 
 /// Texts of which one starts every text that the operator holds for.
 fn starts(operator: Operator, values: &[&str]) -> Option<Vec<Box<[u8]>>> {
+    if values.is_empty() {
+        return None;
+    }
     let of_value = |value: &&str| match operator {
         Operator::Equals { ignore_case: false } => {
             Some(vec![value.split(['*', '\\']).next()?.as_bytes().into()])

@@ -34,6 +34,9 @@ fn a_shortlist_has_every_policy_that_matches_in_order() {
                 format!("path ~ ^{one}|{two}$"),
                 format!("path ~ {one}"),
                 format!("path = {one}*; match path = {two}*"),
+                "path exists".to_owned(),
+                "dir exists".to_owned(),
+                "path !empty".to_owned(),
             ];
             text += &format!(
                 "p{index} {{ match {}; over 0 observe; }}\n",
@@ -61,16 +64,23 @@ fn a_shortlist_has_every_policy_that_matches_in_order() {
 }
 
 #[test]
-fn a_policy_with_scope_all_is_on_every_shortlist() {
-    let tied = (0..200).map(|n| format!("p{n} {{ match dir = /{n}/; over 9 block; }}"));
-    let gate = Gate::tiny(
-        &(String::from_iter(tied) + "\nall { match path = /x; scope all; over 1 block; }")
-            .replace("}p", "} p"),
-    );
-    let lists = shortlists(&gate).unwrap();
-    assert_eq!(
-        lists.for_path(b"/13/7/"),
-        [PolicyIndex(13), PolicyIndex(200)]
-    );
-    assert_eq!(lists.for_path(b"/137"), [PolicyIndex(200)]);
+fn a_policy_that_is_tied_to_no_path_is_on_every_shortlist() {
+    let tied = |n| format!("p{n} {{ match dir = /{n}/; over 9 block; }}\n");
+    let tied: String = (0..200).map(tied).collect();
+    for lines in [
+        "match path = /x; scope all;",
+        "match path exists;",
+        "match dir exists;",
+        "match path empty;",
+    ] {
+        let gate = Gate::tiny(&format!("{tied} last {{ {lines} over 1 block; }}"));
+        let lists = shortlists(&gate).unwrap();
+        let last = PolicyIndex(200);
+        assert_eq!(
+            lists.for_path(b"/13/7/"),
+            [PolicyIndex(13), last],
+            "{lines}"
+        );
+        assert_eq!(lists.for_path(b"/137"), [last], "{lines}");
+    }
 }
