@@ -3,8 +3,8 @@
 use std::cell::Cell;
 
 use super::step::MAX_HOLD;
-use super::words::{Parameters, duration, fraction, number};
-use super::{Environment, Result, field, schedule};
+use super::words::{Parameters, duration, fraction};
+use super::{Environment, Result, field, key, schedule};
 use crate::adaptive::Adaptive;
 use crate::mistake;
 use crate::policy::{Forgive, Policy, definition};
@@ -26,7 +26,7 @@ pub(super) fn forgive(words: &[&str]) -> Result<ForgiveLine> {
     };
     let after = duration("forgive", after, SECOND..=MAX_HOLD)?;
     let options = Parameters::new("forgive", rest, &["below="])?;
-    let below = options.read("below=", |word| number("below", word, 0..=1_000_000))?;
+    let below = options.number("below=", 0..=1_000_000)?;
     Ok(ForgiveLine { after, below })
 }
 
@@ -38,47 +38,53 @@ impl ForgiveLine {
         if policy.tally.counts_bytes() && self.below.is_none() {
             mistake!("\"forgive\" needs \"below=\", a number of requests, with \"count bytes\"");
         }
+        // By default a key is quiet while it keeps to the pace that the lowest step allows.
         let requests = policy.steps[0].threshold / policy.tally.estimate();
-        let usual = u64::from(requests) * self.after / policy.window.length;
+        let allowed = u64::from(requests) * self.after / policy.window.length;
+        let usual = u32::try_from(allowed).unwrap_or(u32::MAX).max(1);
         Ok(Forgive {
             after: self.after,
-            attempts: (self.below).unwrap_or(usual.clamp(1, u32::MAX.into()) as u32),
+            attempts: self.below.unwrap_or(usual),
         })
     }
 }
 
-/// Reads the words after `scale`.
-pub(super) fn scale(words: &[&str], environment: &mut dyn Environment) -> Result<ScaleLine> {
+/// Reads the words after `scale`, in a policy that has the `earlier` such lines.
+pub(super) fn scale(
+    words: &[&str],
+    earlier: &[ScaleLine],
+    environment: &mut dyn Environment,
+) -> Result<ScaleLine> {
+    if earlier.last().is_some_and(|line| line.when.is_none()) {
+        mistake!(
+            "this \"scale\" can never apply, because the one before it always does; \
+             put the line without hours, days or dates last"
+        );
+    }
     let Some((word, rest)) = words.split_first() else {
         mistake!("\"scale\" needs a factor or a variable, as in: scale 2 days=sat,sun");
     };
-    let factor = match field::variable(word, environment) {
-        Some(variable) => Factor::Variable(variable?),
+    let factor = match field::variable(word, environment)? {
+        Some(variable) => Factor::Variable(variable),
         None => Factor::Fixed(Scale::new(fraction("factor", word, Scale::RANGE)?)),
     };
-    let when =
-        (!rest.is_empty()).then(|| schedule::schedule("scale", rest, &["days=", "dates=", "tz="]));
-    Ok(ScaleLine {
-        factor,
-        when: when.transpose()?,
-    })
+    let when = match rest {
+        [] => None,
+        _ => Some(schedule::scale(rest)?),
+    };
+    Ok(ScaleLine { factor, when })
 }
 
 /// Reads the words after `adaptive`.
 pub(super) fn adaptive(words: &[&str]) -> Result<Adaptive> {
     let options = Parameters::new("adaptive", words, &["min=", "max=", "baseline="])?;
-    let bound = |name: &str| {
-        options.read(name, |word| {
-            fraction(name.trim_end_matches('='), word, 0.01..=1000.0)
-        })
-    };
-    let (least, most) = (bound("min=")?.unwrap_or(1.0), bound("max=")?.unwrap_or(4.0));
+    let bound = |what, word| fraction(what, word, 0.01..=1000.0);
+    let least = bound("min", options.get("min=").unwrap_or("1"))?;
+    let most = bound("max", options.get("max=").unwrap_or("4"))?;
     if least > most {
         mistake!("\"min={least}\" is above \"max={most}\", expected the lower bound in \"min=\"");
     }
-    let baseline = options.read("baseline=", |word| {
-        duration("baseline", word, 2 * SECOND..=30 * DAY)
-    })?;
+    let baseline = options.duration("baseline=", 2 * SECOND..=30 * DAY)?;
     Ok(Adaptive {
         least,
         most,
@@ -91,12 +97,10 @@ pub(super) fn adaptive(words: &[&str]) -> Result<Adaptive> {
 pub(super) fn reputation(words: &[&str], environment: &mut dyn Environment) -> Result<Reputation> {
     let options = Parameters::new("tidegate_reputation", words, &["key=", "half_life="])?;
     let fields = options.get("key=").unwrap_or("ip");
-    let half_life = options.read("half_life=", |word| {
-        duration("half-life", word, SECOND..=365 * DAY)
-    })?;
-    let half_life = half_life.unwrap_or(DAY);
+    let half_life = options.get("half_life=").unwrap_or("24h");
+    let half_life = duration("half-life", half_life, SECOND..=365 * DAY)?;
     Ok(Reputation {
-        key: field::source(fields, environment)?,
+        key: key::source(fields, environment)?,
         half_life,
         definition: definition(&[vec![fields.to_owned(), half_life.to_string()]]),
     })

@@ -9,7 +9,7 @@ use crate::policy::{Action, Definition, Mode, Policy, definition};
 use crate::profile::Profile;
 use crate::reputation::Reputation;
 use crate::roster::{PolicyIndex, Rules};
-use crate::share::Sharing;
+use crate::share::{Sharing, Terms};
 
 const MAX_POLICIES: usize = 10_000;
 
@@ -18,12 +18,14 @@ const MAX_POLICIES: usize = 10_000;
 pub struct Catalogue {
     policies: Vec<Policy>,
     by_name: HashMap<String, (PolicyIndex, Place)>,
+    /// The policies that [`Self::hidden_blocks`] has named.
     warned: HashSet<PolicyIndex>,
     reputation: Option<Reputation>,
     profile: Option<Profile>,
+    /// Whether keys keep their recent events, which only the API shows.
     history: bool,
     /// The prefix and the terms of `tidegate_store`.
-    store: Option<(String, crate::share::Terms)>,
+    store: Option<(String, Terms)>,
     warnings: Vec<(String, Place)>,
 }
 
@@ -71,7 +73,9 @@ impl Catalogue {
         if self.profile.replace(profile).is_some() {
             mistake!("duplicate \"tidegate_profile\", a level has at most one");
         }
-        (self.warnings).extend(mismatch.map(|warning| (warning, environment.place())));
+        if let Some(warning) = mismatch {
+            self.warnings.push((warning, environment.place()));
+        }
         Ok(())
     }
 
@@ -89,39 +93,49 @@ impl Catalogue {
     /// the first place that required each.
     pub fn check(&mut self, features: &HashMap<Feature, Place>) -> Result<Vec<(String, Place)>> {
         self.history = features.contains_key(&Feature::Api);
-        if let (None, Some(place)) = (&self.reputation, features.get(&Feature::Strikes)) {
-            let message = "\"strikes\" and \"escalate=\" have no effect, \
-                           they need \"tidegate_reputation\" in the http block";
-            return Err(Mistake::new(message).at(place));
-        }
-        if let (None, Some(place)) = (&self.profile, features.get(&Feature::Profile)) {
-            let message = "\"profile:\" fields have no value, \
-                           they need \"tidegate_profile\" in the http block";
-            return Err(Mistake::new(message).at(place));
-        }
-        let model = self.profile.as_ref().and_then(|it| it.model.as_ref());
-        if let (None, Some(place)) = (model, features.get(&Feature::Score)) {
-            let message = "\"score\" has no value, \
-                           it needs \"tidegate_profile model=FILE\" in the http block";
-            return Err(Mistake::new(message).at(place));
+        for feature in [Feature::Strikes, Feature::Profile, Feature::Score] {
+            if let Some(place) = features.get(&feature) {
+                self.check_turned_on(feature)
+                    .map_err(|error| error.at(place))?;
+            }
         }
         for policy in &self.policies {
-            let mut steps = policy.steps.iter();
-            if steps.any(|step| step.escalation.is_some()) && !self.names_source(policy) {
+            let escalates = policy.steps.iter().any(|step| step.escalation.is_some());
+            if escalates && !self.names_source(policy) {
+                let name = &policy.name;
                 let message = format!(
-                    "\"escalate=\" has no effect in policy \"{}\", whose key does not contain \
-                     that of \"tidegate_reputation\"",
-                    policy.name
+                    "\"escalate=\" has no effect in policy \"{name}\", whose key does not contain \
+                     that of \"tidegate_reputation\""
                 );
-                self.warnings
-                    .push((message, self.by_name[&policy.name].1.clone()));
+                let (_, place) = &self.by_name[name];
+                self.warnings.push((message, place.clone()));
             }
         }
         Ok(std::mem::take(&mut self.warnings))
     }
 
+    fn check_turned_on(&self, feature: Feature) -> Result<()> {
+        let has_model = self.profile.as_ref().is_some_and(|it| it.model.is_some());
+        match feature {
+            Feature::Strikes if self.reputation.is_none() => mistake!(
+                "\"strikes\" and \"escalate=\" have no effect, \
+                 they need \"tidegate_reputation\" in the http block"
+            ),
+            Feature::Profile if !self.has_profile() => mistake!(
+                "\"profile:\" fields have no value, \
+                 they need \"tidegate_profile\" in the http block"
+            ),
+            Feature::Score if !has_model => mistake!(
+                "\"score\" has no value, \
+                 it needs \"tidegate_profile model=FILE\" in the http block"
+            ),
+            _ => Ok(()),
+        }
+    }
+
     fn names_source(&self, policy: &Policy) -> bool {
-        (self.reputation.as_ref()).is_some_and(|source| policy.key.is_within(&source.key))
+        let reputation = self.reputation.as_ref();
+        reputation.is_some_and(|source| policy.key.is_within(&source.key))
     }
 
     /// One of the policies.
@@ -146,23 +160,18 @@ impl Catalogue {
     /// A warning for each policy in an attached list whose priority lets a mild step of its own
     /// win over another's block. Each policy is named once in a configuration.
     pub fn hidden_blocks(&mut self, attached: &[PolicyIndex]) -> Vec<String> {
-        let enforced = || {
-            let policies = attached
-                .iter()
-                .map(|&index| (index, &self.policies[index.0]));
-            policies.filter(|(_, policy)| policy.mode == Mode::Enforce)
-        };
-        let step = |policy: &Policy, refusing: bool| {
-            let mut actions = policy.steps.iter().map(|step| &step.action);
-            Some(actions.find(|action| action.refuses() == refusing)?.name())
-        };
-        let blockers = enforced().filter_map(|(_, policy)| Some((policy, step(policy, true)?)));
+        let policies = attached.iter().map(|&it| (it, &self.policies[it.0]));
+        let enforced = policies.filter(|(_, policy)| policy.mode == Mode::Enforce);
+        let blockers = enforced.clone().filter_map(|(_, policy)| {
+            let block = actions(policy).find(|action| action.refuses())?;
+            Some((policy, block.name()))
+        });
         let Some((low, block)) = blockers.min_by_key(|(policy, _)| policy.priority) else {
             return Vec::new();
         };
         let mut warnings = Vec::new();
-        for (index, high) in enforced().filter(|(_, high)| high.priority > low.priority) {
-            if let Some(mild) = step(high, false)
+        for (index, high) in enforced.filter(|(_, high)| high.priority > low.priority) {
+            if let Some(mild) = actions(high).find(|it| !it.refuses()).map(Action::name)
                 && self.warned.insert(index)
             {
                 warnings.push(format!(
@@ -176,10 +185,8 @@ impl Catalogue {
 
     /// Whether any of these policies has a `captcha` step.
     pub fn has_captcha(&self, attached: &[PolicyIndex]) -> bool {
-        let mut steps = attached
-            .iter()
-            .flat_map(|index| &self.policies[index.0].steps);
-        steps.any(|step| matches!(step.action, Action::Captcha))
+        let mut all = attached.iter().flat_map(|&it| actions(self.policy(it)));
+        all.any(|action| matches!(action, Action::Captcha))
     }
 
     /// The policy that limits how often a client has a captcha checked: the configuration's own
@@ -204,20 +211,13 @@ impl Catalogue {
         for index in 0..self.policies.len() {
             self.policies[index].strikes = self.names_source(&self.policies[index]);
         }
-        // With a store, hashed keys get other ids than they have on a node alone.
-        let rekey = |key: &Key, known_as: &mut Definition| {
-            if let Some((prefix, _)) = self.store.as_ref().filter(|_| key.needs_label()) {
-                *known_as = definition(&[vec![hex::encode(*known_as), prefix.clone()]]);
+        match self.store.clone() {
+            Some((prefix, _)) => self.file_under(&prefix),
+            None => {
+                for policy in &mut self.policies {
+                    policy.share.mode = Sharing::Off;
+                }
             }
-        };
-        for policy in &mut self.policies {
-            rekey(&policy.key, &mut policy.definition);
-            if self.store.is_none() {
-                policy.share.mode = Sharing::Off;
-            }
-        }
-        if let Some(reputation) = &mut self.reputation {
-            rekey(&reputation.key, &mut reputation.definition);
         }
         Rules {
             store: self.store.map(|(_, terms)| terms),
@@ -227,4 +227,24 @@ impl Catalogue {
             history: self.history,
         }
     }
+
+    /// With a store, hashed keys get other ids than they have on a node alone. So for those the
+    /// store's prefix is part of the definition.
+    fn file_under(&mut self, prefix: &str) {
+        let redefine = |key: &Key, known_as: &mut Definition| {
+            if key.needs_label() {
+                *known_as = definition(&[vec![hex::encode(*known_as), prefix.to_owned()]]);
+            }
+        };
+        for policy in &mut self.policies {
+            redefine(&policy.key, &mut policy.definition);
+        }
+        if let Some(reputation) = &mut self.reputation {
+            redefine(&reputation.key, &mut reputation.definition);
+        }
+    }
+}
+
+fn actions(policy: &Policy) -> impl Iterator<Item = &Action> {
+    policy.steps.iter().map(|step| &step.action)
 }

@@ -1,14 +1,14 @@
 //! `FIELD OP VALUE…`.
 
 use super::field::field;
-use super::list::ListReader;
-use super::value::{doubt, possible, shown};
+use super::set::{self, Case};
+use super::value::shown;
 use super::words::{choice, only};
-use super::{Environment, Mistake, PolicyBuilder, Result};
+use super::{Environment, PolicyBuilder, Result};
 use crate::condition::{Condition, Test, decimal};
 use crate::field::{AddressField, Field, TextField};
 use crate::mistake;
-use crate::values::{self, AddressSetBuilder, Patterns, TextSetBuilder};
+use crate::values::{self, Patterns};
 
 const MAX_VALUES: usize = 1000;
 
@@ -17,8 +17,8 @@ const REGEX_BYTES: usize = 32 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Operator {
-    Equals { ignore_case: bool },
-    Finds { ignore_case: bool },
+    Equals(Case),
+    Finds(Case),
     In,
     Exists,
     Empty,
@@ -26,27 +26,24 @@ enum Operator {
     Below,
 }
 
-const OPERATORS: &[(&str, Operator)] = {
-    use Operator::{AtLeast, Below, Empty, Equals, Exists, Finds, In};
-    &[
-        ("=", Equals { ignore_case: false }),
-        ("=*", Equals { ignore_case: true }),
-        ("~", Finds { ignore_case: false }),
-        ("~*", Finds { ignore_case: true }),
-        ("in", In),
-        ("exists", Exists),
-        ("empty", Empty),
-        (">=", AtLeast),
-        ("<", Below),
-        ("!=", Equals { ignore_case: false }),
-        ("!=*", Equals { ignore_case: true }),
-        ("!~", Finds { ignore_case: false }),
-        ("!~*", Finds { ignore_case: true }),
-        ("!in", In),
-        ("!exists", Exists),
-        ("!empty", Empty),
-    ]
-};
+const OPERATORS: &[(&str, Operator)] = &[
+    ("=", Operator::Equals(Case::Exact)),
+    ("=*", Operator::Equals(Case::Ignored)),
+    ("~", Operator::Finds(Case::Exact)),
+    ("~*", Operator::Finds(Case::Ignored)),
+    ("in", Operator::In),
+    ("exists", Operator::Exists),
+    ("empty", Operator::Empty),
+    (">=", Operator::AtLeast),
+    ("<", Operator::Below),
+    ("!=", Operator::Equals(Case::Exact)),
+    ("!=*", Operator::Equals(Case::Ignored)),
+    ("!~", Operator::Finds(Case::Exact)),
+    ("!~*", Operator::Finds(Case::Ignored)),
+    ("!in", Operator::In),
+    ("!exists", Operator::Exists),
+    ("!empty", Operator::Empty),
+];
 
 /// Reads the words after `tidegate_exempt`.
 pub fn exemption(words: &[&str], environment: &mut dyn Environment) -> Result<Condition> {
@@ -60,6 +57,7 @@ pub fn exemption(words: &[&str], environment: &mut dyn Environment) -> Result<Co
     Ok(condition)
 }
 
+/// Reads the words after `directive`.
 pub(super) fn condition(
     directive: &str,
     words: &[&str],
@@ -73,40 +71,18 @@ pub(super) fn condition(
         mistake!("\"{name}\" needs an operator, as in: {name} exists");
     };
     let operator = choice("operator", symbol, OPERATORS)?;
-    let takes_values = !matches!(operator, Operator::Exists | Operator::Empty);
-    match values {
-        [] if operator == Operator::In => mistake!("\"{symbol}\" needs at least one list file"),
-        [] if takes_values => mistake!("\"{symbol}\" needs at least one value"),
-        [extra, ..] if !takes_values => {
-            mistake!("unexpected \"{extra}\", \"{symbol}\" takes no value")
-        }
-        _ if values.len() > MAX_VALUES => mistake!(
-            "too many values from \"{}\" on, expected at most {MAX_VALUES}; \"in\" reads more from a file",
-            values[MAX_VALUES]
-        ),
-        _ => {}
-    }
+    check_count(operator, symbol, values)?;
     let mut doubts = Vec::new();
     let test = match operator {
-        Operator::Equals { ignore_case } => set(&field, ignore_case, |add| {
-            doubts.extend(values.iter().filter_map(|value| doubt(&field, value)));
-            values.iter().try_for_each(|value| add(value))
-        })?,
-        Operator::In => set(&field, false, |add| {
-            let mut lists = ListReader::default();
-            values.iter().try_for_each(|file| {
-                let path = environment.path(file);
-                doubts.extend(lists.read(&path, &mut *add, |entry| doubt(&field, entry))?);
-                Ok(())
-            })
-        })?,
-        Operator::Finds { ignore_case } => Test::Patterns(patterns(values, ignore_case)?),
+        Operator::Equals(case) => set::of_values(&field, case, values, &mut doubts)?,
+        Operator::In => set::of_lists(&field, values, environment, &mut doubts)?,
+        Operator::Finds(case) => Test::Patterns(patterns(values, case)?),
         Operator::Exists => Test::Exists,
         Operator::Empty => Test::Empty,
         Operator::AtLeast => Test::AtLeast(bound(name, &field, symbol, values)?),
         Operator::Below => Test::Below(bound(name, &field, symbol, values)?),
     };
-    only_values(directive, values, environment)?;
+    check_for_slips(directive, values, environment)?;
     for doubt in &doubts {
         environment.warn(doubt);
     }
@@ -120,30 +96,50 @@ pub(super) fn condition(
     })
 }
 
+fn check_count(operator: Operator, symbol: &str, values: &[&str]) -> Result<()> {
+    let takes_values = !matches!(operator, Operator::Exists | Operator::Empty);
+    match values {
+        [] if operator == Operator::In => mistake!("\"{symbol}\" needs at least one list file"),
+        [] if takes_values => mistake!("\"{symbol}\" needs at least one value"),
+        [extra, ..] if !takes_values => {
+            mistake!("unexpected \"{extra}\", \"{symbol}\" takes no value")
+        }
+        _ if values.len() > MAX_VALUES => mistake!(
+            "too many values from \"{}\" on, expected at most {MAX_VALUES}; \"in\" reads more \
+             from a file",
+            values[MAX_VALUES]
+        ),
+        _ => Ok(()),
+    }
+}
+
 /// Texts of which one starts every text that the operator holds for.
 fn starts(operator: Operator, values: &[&str]) -> Option<Vec<Box<[u8]>>> {
-    if values.is_empty() {
-        return None;
-    }
-    let of_value = |value: &&str| match operator {
-        Operator::Equals { ignore_case: false } => {
-            Some(vec![value.split(['*', '\\']).next()?.as_bytes().into()])
+    let mut starts = Vec::new();
+    match operator {
+        Operator::Equals(Case::Exact) => {
+            for value in values {
+                let literal = value.split(['*', '\\']).next()?;
+                starts.push(literal.as_bytes().into());
+            }
         }
-        Operator::Finds { ignore_case } => values::starts(value, ignore_case),
-        _ => None,
-    };
-    Some(
-        values
-            .iter()
-            .map(of_value)
-            .collect::<Option<Vec<_>>>()?
-            .concat(),
-    )
+        Operator::Finds(case) => {
+            for value in values {
+                starts.extend(values::starts(value, case == Case::Ignored)?);
+            }
+        }
+        _ => return None,
+    }
+    Some(starts)
 }
 
 /// Any text can be a value, so a slip of the keyboard would load and mean something else. Above
 /// all, a forgotten `;` turns the next line into values.
-fn only_values(directive: &str, values: &[&str], environment: &mut dyn Environment) -> Result<()> {
+fn check_for_slips(
+    directive: &str,
+    values: &[&str],
+    environment: &mut dyn Environment,
+) -> Result<()> {
     let mut reads_as_line = |name: &str, words: &[&str]| match directive {
         "match" if name.bytes().all(|byte| byte.is_ascii_lowercase()) => {
             let policy = PolicyBuilder::new("trial", environment.place());
@@ -168,32 +164,8 @@ fn only_values(directive: &str, values: &[&str], environment: &mut dyn Environme
     Ok(())
 }
 
-/// Builds the set of the values that `fill` adds.
-fn set(
-    field: &Field,
-    ignore_case: bool,
-    fill: impl FnOnce(&mut dyn FnMut(&str) -> Result<()>) -> Result<()>,
-) -> Result<Test> {
-    let Field::Text(field) = field else {
-        let mut set = AddressSetBuilder::default();
-        fill(&mut |value| match set.add(value) {
-            true => Ok(()),
-            false => mistake!(
-                "invalid address \"{}\", expected one such as 192.0.2.1 or a range such as 2001:db8::/32",
-                shown(value)
-            ),
-        })?;
-        return Ok(Test::Addresses(set.build()));
-    };
-    let caseless = field.is_fingerprint() || matches!(field, TextField::Method | TextField::Host);
-    let mut set = TextSetBuilder::new(ignore_case || caseless, *field == TextField::Dir);
-    fill(&mut |value| possible(field, value).map(|()| set.add(value)))?;
-    let too_many = |error| Mistake::new(format!("too many values with \"*\": {error}"));
-    Ok(Test::Texts(set.build().map_err(too_many)?))
-}
-
-fn patterns(values: &[&str], ignore_case: bool) -> Result<Patterns> {
-    let compile = |values: &[&str]| Patterns::new(values, ignore_case, REGEX_BYTES);
+fn patterns(values: &[&str], case: Case) -> Result<Patterns> {
+    let compile = |values: &[&str]| Patterns::new(values, case == Case::Ignored, REGEX_BYTES);
     compile(values).or_else(|together| {
         let alone = |value| Some((value, compile(&[value]).err()?));
         let Some((value, error)) = values.iter().copied().find_map(alone) else {

@@ -17,16 +17,15 @@ pub(super) fn read(what: &str, path: &Path, limit: usize) -> Result<Vec<u8>> {
     let name = path.display();
     let failed = |error| Mistake::new(format!("cannot read {what} \"{name}\": {error}"));
     let file = File::open(path).map_err(failed)?;
-    let mut bytes = Vec::new();
-    let stated = file.metadata().map_err(failed)?.len();
-    if stated <= limit as u64 {
-        let read = file.take(limit as u64 + 1).read_to_end(&mut bytes);
-        read.map_err(failed)?;
+    // The stated size spares reading a huge file. A pipe or a device states none.
+    if file.metadata().map_err(failed)?.len() <= limit as u64 {
+        let mut bytes = Vec::new();
+        let mut bounded = file.take(limit as u64 + 1);
+        if bounded.read_to_end(&mut bytes).map_err(failed)? <= limit {
+            return Ok(bytes);
+        }
     }
-    if stated.max(bytes.len() as u64) > limit as u64 {
-        mistake!("{what} \"{name}\" is too large, expected at most {limit} bytes");
-    }
-    Ok(bytes)
+    mistake!("{what} \"{name}\" is too large, expected at most {limit} bytes")
 }
 
 /// Reads the lists of one condition.
@@ -46,39 +45,55 @@ impl ListReader {
     ) -> Result<Option<String>> {
         let bytes = read("list", path, MAX_BYTES - self.bytes)?;
         self.bytes += bytes.len();
-        let located = |line: usize, problem: &str| {
-            Mistake::new(format!("list {}:{line}: {problem}", path.display()))
-        };
-        let not_text = |at: usize| {
-            let line = 1 + memchr::memchr_iter(b'\n', &bytes[..at]).count();
-            located(line, "this is not UTF-8 text, save the file as UTF-8")
-        };
-        let text = str::from_utf8(&bytes).map_err(|error| not_text(error.valid_up_to()))?;
-        if let Some(at) = text.find('\0') {
-            return Err(not_text(at));
-        }
-        let (mut first, mut doubted) = (None, 0);
-        for (index, line) in text.lines().flat_map(|line| line.split('\r')).enumerate() {
-            let entry = entry(line);
+        let located = |line, problem: &str| format!("list {}:{line}: {problem}", path.display());
+        let text = text(&bytes).map_err(|line| {
+            Mistake::new(located(
+                line,
+                "this is not UTF-8 text, save the file as UTF-8",
+            ))
+        })?;
+        let mut first_doubt = None;
+        let mut doubted = 0;
+        for (number, entry) in (1..).zip(lines(text).map(entry)) {
             if entry.is_empty() {
                 continue;
             }
-            self.entries += 1;
-            if self.entries > MAX_ENTRIES {
-                let problem = format!("too many entries, expected at most {MAX_ENTRIES}");
-                return Err(located(index + 1, &problem));
-            }
-            add(entry).map_err(|mistake| located(index + 1, &mistake.message))?;
+            let added = self.count_entry().and_then(|()| add(entry));
+            added.map_err(|mistake| Mistake::new(located(number, &mistake.message)))?;
             if let Some(warning) = doubt(entry) {
-                first.get_or_insert_with(|| located(index + 1, &warning).message);
+                first_doubt.get_or_insert_with(|| located(number, &warning));
                 doubted += 1;
             }
         }
-        Ok(first.map(|first| match doubted {
+        Ok(first_doubt.map(|first| match doubted {
             1 => first,
             _ => format!("{first} (the first of {doubted} such entries)"),
         }))
     }
+
+    fn count_entry(&mut self) -> Result<()> {
+        self.entries += 1;
+        if self.entries > MAX_ENTRIES {
+            mistake!("too many entries, expected at most {MAX_ENTRIES}");
+        }
+        Ok(())
+    }
+}
+
+/// The bytes as text, or the number of the first line that is none. UTF-16 shows by its NULs.
+fn text(bytes: &[u8]) -> std::result::Result<&str, usize> {
+    let valid = bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid());
+    let good = valid.split('\0').next().unwrap_or_default();
+    if good.len() == bytes.len() {
+        return Ok(good);
+    }
+    // After a line feed, the bad byte starts a line that `lines` does not count.
+    Err(lines(good).count() + usize::from(good.is_empty() || good.ends_with('\n')))
+}
+
+/// Lines end in LF, CRLF or CR.
+fn lines(text: &str) -> impl Iterator<Item = &str> {
+    text.lines().flat_map(|line| line.split('\r'))
 }
 
 /// A line without its comment and the space around it. A BOM may start any line, since lists get

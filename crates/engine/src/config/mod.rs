@@ -4,19 +4,24 @@
 
 mod adapting;
 mod attach;
+mod captcha;
 mod catalogue;
 mod challenge;
 mod condition;
 mod field;
 mod handshake;
+mod key;
 mod list;
 mod operating;
 mod policy;
 mod profile;
 mod schedule;
+mod secret;
+mod set;
 mod step;
 mod store;
 mod tally;
+mod threshold;
 mod value;
 mod words;
 
@@ -24,8 +29,9 @@ use std::fmt;
 use std::path::PathBuf;
 
 pub use attach::Attachment;
+pub use captcha::captcha;
 pub use catalogue::Catalogue;
-pub use challenge::{captcha, challenge};
+pub use challenge::challenge;
 pub use condition::exemption;
 pub use handshake::Handshake;
 pub use operating::{DEFAULT_ZONE_SIZE, Token, ZoneLine, api, read_token, zone};
@@ -120,6 +126,14 @@ impl Mistake {
     pub fn at(self, place: &Place) -> Self {
         let place = Some(place.clone());
         Self { place, ..self }
+    }
+
+    /// Adds a [`suggestion`] from these names, unless the message has one already.
+    fn or_suggest<'a>(mut self, word: &str, names: impl IntoIterator<Item = &'a str>) -> Self {
+        if !self.message.ends_with('?') {
+            self.message += &suggestion(word, names);
+        }
+        self
     }
 }
 

@@ -1,5 +1,6 @@
 //! `tidegate_zone` and `tidegate_api`.
 
+use std::ops::RangeInclusive;
 use std::path::Path;
 
 use super::list::{entry, read};
@@ -10,7 +11,11 @@ use crate::mistake;
 /// The size of the zone where `tidegate_zone` does not say.
 pub const DEFAULT_ZONE_SIZE: usize = 32 << 20;
 
-const TOKEN_LENGTHS: std::ops::RangeInclusive<usize> = 16..=1024;
+const ZONE_SIZES: RangeInclusive<usize> = 1 << 20..=64 << 30;
+const TOKEN_LENGTHS: RangeInclusive<usize> = 16..=1024;
+
+/// Room for a token and comments.
+const MAX_TOKEN_FILE_BYTES: usize = 64 << 10;
 
 /// What `tidegate_zone` says.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,7 +32,7 @@ pub fn zone(words: &[&str]) -> Result<ZoneLine> {
         mistake!("\"tidegate_zone\" needs a size, such as 32m");
     };
     let size = match size(word).and_then(|size| size.try_into().ok()) {
-        Some(size) if (1 << 20..=64 << 30).contains(&size) => size,
+        Some(size) if ZONE_SIZES.contains(&size) => size,
         _ => mistake!("invalid zone size \"{word}\", expected a size from 1m to 64g"),
     };
     let state = Parameters::new("tidegate_zone", rest, &["state="])?.get("state=");
@@ -64,7 +69,8 @@ pub fn api(words: &[&str], environment: &mut dyn Environment) -> Result<Token> {
 
 /// Reads a token's file, for the module and the command alike.
 pub fn read_token(path: &Path) -> Result<String> {
-    let (bytes, path) = (read("token", path, 64 << 10)?, path.display());
+    let bytes = read("token", path, MAX_TOKEN_FILE_BYTES)?;
+    let path = path.display();
     let text = String::from_utf8_lossy(&bytes);
     let mut lines = text
         .split(['\r', '\n'])

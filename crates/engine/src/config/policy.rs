@@ -1,12 +1,15 @@
 //! The lines inside `tidegate_policy`.
 
+use std::cmp::Ordering;
+
 use super::adapting::{self, ForgiveLine};
 use super::condition::condition;
-use super::words::{choice, duration, number, only};
-use super::{Environment, Mistake, Place, Result, field, schedule, step, store, tally};
+use super::threshold::{self, Threshold};
+use super::words::{choice, duration, made_of, number, only};
+use super::{Environment, Mistake, Place, Result, key, schedule, step, store, tally};
 use crate::key::Key;
 use crate::mistake;
-use crate::policy::{Action, MAX_STEPS, Mode, Policy, Scope, Window, definition};
+use crate::policy::{Action, Definition, MAX_STEPS, Mode, Policy, Scope, Window, definition};
 use crate::share::{Share, Sharing};
 use crate::table::Precision;
 use crate::tally::Tally;
@@ -52,14 +55,23 @@ const LINES: &[(&str, (Line, usize))] = &[
     ("shared", (Line::Shared, 1)),
 ];
 
+const SCOPES: &[(&str, Scope)] = &[("matching", Scope::Matching), ("all", Scope::All)];
+
+const MODES: &[(&str, Mode)] = &[
+    ("enforce", Mode::Enforce),
+    ("dry_run", Mode::DryRun),
+    ("off", Mode::Off),
+];
+
 /// Reads a policy line by line.
 #[derive(Debug)]
 pub struct PolicyBuilder {
     policy: Policy,
     place: Place,
+    /// Each line so far, as its directive and its words.
     lines: Vec<Vec<String>>,
-    /// What cannot be judged before the other lines are known.
-    thresholds: Vec<(String, Place)>,
+    // These three cannot be judged before the other lines are known.
+    thresholds: Vec<Threshold>,
     forgive: Option<(ForgiveLine, Place)>,
     shared: Option<(Sharing, Place)>,
     /// The first line that reads `$remote_user`.
@@ -69,8 +81,7 @@ pub struct PolicyBuilder {
 impl PolicyBuilder {
     /// Starts the policy that `tidegate_policy NAME` opens at `place`.
     pub fn new(name: &str, place: Place) -> Result<Self> {
-        let allowed = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
-        if name.is_empty() || name.len() > MAX_NAME || !name.chars().all(allowed) {
+        if name.len() > MAX_NAME || !made_of(name, "_-") {
             mistake!(
                 "invalid policy name \"{name}\", expected 1 to {MAX_NAME} letters, digits, _ and -"
             );
@@ -78,35 +89,8 @@ impl PolicyBuilder {
         if matches!(name, "off" | "inherit") {
             mistake!("invalid policy name \"{name}\", \"tidegate\" reserves off and inherit");
         }
-        let policy = Policy {
-            name: name.to_owned(),
-            conditions: Vec::new(),
-            key: Key::default(),
-            window: Window {
-                length: MINUTE,
-                fixed: false,
-            },
-            steps: Vec::new(),
-            lowest: 0,
-            challenges: false,
-            tally: Tally::default(),
-            forgive: None,
-            scales: Vec::new(),
-            adaptive: None,
-            headers: false,
-            after_auth: false,
-            strikes: false,
-            plain: true,
-            share: Share::default(),
-            scope: Scope::Matching,
-            priority: 0,
-            active: Vec::new(),
-            mode: Mode::Enforce,
-            precision: Precision::new([].into_iter(), MINUTE),
-            definition: Default::default(),
-        };
         Ok(Self {
-            policy,
+            policy: without_lines(name),
             place,
             lines: Vec::new(),
             thresholds: Vec::new(),
@@ -138,66 +122,15 @@ impl PolicyBuilder {
         words: &[&str],
         environment: &mut dyn Environment,
     ) -> Result<()> {
-        let policy = &mut self.policy;
         let (line, most) = choice("policy directive", name, LINES)?;
-        if self.lines.iter().filter(|l| l[0] == name).count() == most {
+        if self.lines.iter().filter(|seen| seen[0] == name).count() == most {
             match most {
                 1 => mistake!("duplicate \"{name}\", a policy has at most one"),
                 _ => mistake!("too many \"{name}\" lines, a policy has at most {most}"),
             }
         }
-        match line {
-            Line::Match => policy.conditions.push(condition(name, words, environment)?),
-            Line::Key => policy.key = field::key(words, environment)?,
-            Line::Window => policy.window = window(words)?,
-            Line::Over => {
-                let step = step::step(words, environment)?;
-                policy.challenges |= matches!(step.action, Action::Challenge | Action::Captcha);
-                policy.steps.push(step);
-                self.thresholds
-                    .push((words[0].to_owned(), environment.place()));
-            }
-            Line::Count => policy.tally = tally::count(words, environment)?,
-            Line::Forgive => self.forgive = Some((adapting::forgive(words)?, environment.place())),
-            Line::Scale => {
-                if policy.scales.last().is_some_and(|line| line.when.is_none()) {
-                    mistake!(
-                        "this \"scale\" can never apply, because the one before it always does; \
-                         put the line without hours, days or dates last"
-                    );
-                }
-                policy.scales.push(adapting::scale(words, environment)?);
-            }
-            Line::Adaptive => policy.adaptive = Some(adapting::adaptive(words)?),
-            Line::Headers => policy.headers = switch(name, words)?,
-            Line::AfterAuth => policy.after_auth = switch(name, words)?,
-            Line::Shared => {
-                self.shared = Some((store::shared(words, environment)?, environment.place()))
-            }
-            Line::Scope => {
-                let scopes = [("matching", Scope::Matching), ("all", Scope::All)];
-                policy.scope = one_of(name, words, &scopes)?;
-            }
-            Line::Priority => {
-                let word = only(name, "one whole number", words)?;
-                policy.priority = number(name, word, -1_000_000..=1_000_000)?;
-            }
-            Line::Active => policy.active.push(schedule::active(words)?),
-            Line::Mode => {
-                let modes = [
-                    ("enforce", Mode::Enforce),
-                    ("dry_run", Mode::DryRun),
-                    ("off", Mode::Off),
-                ];
-                policy.mode = one_of(name, words, &modes)?;
-            }
-        }
-        let is_user = |word: &&str| {
-            let name = word.strip_prefix('$').unwrap_or_default();
-            name.trim_matches(['{', '}'])
-                .eq_ignore_ascii_case("remote_user")
-        };
-        if words.iter().any(is_user) {
+        self.apply(line, name, words, environment)?;
+        if words.iter().any(|word| is_remote_user(word)) {
             self.remote_user.get_or_insert_with(|| environment.place());
         }
         let line = std::iter::once(&name).chain(words);
@@ -205,75 +138,132 @@ impl PolicyBuilder {
         Ok(())
     }
 
+    fn apply(
+        &mut self,
+        line: Line,
+        name: &str,
+        words: &[&str],
+        environment: &mut dyn Environment,
+    ) -> Result<()> {
+        let policy = &mut self.policy;
+        let place = environment.place();
+        match line {
+            Line::Match => policy.conditions.push(condition(name, words, environment)?),
+            Line::Key => policy.key = key::key(words, environment)?,
+            Line::Window => policy.window = window(words)?,
+            Line::Over => {
+                policy.steps.push(step::step(words, environment)?);
+                let word = words[0].to_owned();
+                self.thresholds.push(Threshold { word, place });
+            }
+            Line::Count => policy.tally = tally::count(words, environment)?,
+            Line::Scope => policy.scope = one_of(name, words, SCOPES)?,
+            Line::Priority => policy.priority = priority(words)?,
+            Line::Active => policy.active.push(schedule::active(words)?),
+            Line::Mode => policy.mode = one_of(name, words, MODES)?,
+            Line::Forgive => self.forgive = Some((adapting::forgive(words)?, place)),
+            Line::Scale => {
+                let scale = adapting::scale(words, &policy.scales, environment)?;
+                policy.scales.push(scale);
+            }
+            Line::Adaptive => policy.adaptive = Some(adapting::adaptive(words)?),
+            Line::Headers => policy.headers = switch(name, words)?,
+            Line::AfterAuth => policy.after_auth = switch(name, words)?,
+            Line::Shared => self.shared = Some((store::shared(words, environment)?, place)),
+        }
+        Ok(())
+    }
+
     /// Checks the policy as a whole, at its closing brace.
     pub(super) fn finish(mut self) -> Result<(Policy, Place)> {
-        if self.policy.steps.is_empty() {
-            let name = &self.policy.name;
+        let policy = &mut self.policy;
+        if policy.steps.is_empty() {
+            let name = &policy.name;
             let message =
                 format!("policy \"{name}\" needs an \"over\" line, as in: over 100 block");
             return Err(Mistake::new(message).at(&self.place));
         }
-        self.set_thresholds()?;
-        let policy = &mut self.policy;
+        threshold::apply(&self.thresholds, policy)?;
         if let Some((line, place)) = &self.forgive {
             policy.forgive = Some(line.resolve(policy).map_err(|mistake| mistake.at(place))?);
         }
         let thresholds = policy.steps.iter().map(|step| step.threshold);
         policy.precision = Precision::new(thresholds, policy.window.length);
-        policy.lowest = policy.steps[0].threshold;
         if let Some((Sharing::Exact, place)) = &self.shared {
             store::check_exact(policy).map_err(|mistake| mistake.at(place))?;
         }
-        policy.share = Share::new(self.shared.map_or(Sharing::On, |line| line.0), policy);
-        policy.plain = policy.tally.is_plain()
-            && !policy.is_exact()
-            && policy.scales.is_empty()
-            && policy.adaptive.is_none()
-            && policy.forgive.is_none()
-            && !policy.headers;
-        // The first `scale` line that applies wins, so those keep their order.
-        let order = |line: &Vec<String>| if line[0] == "scale" { 1 } else { line.len() };
-        self.lines.sort_by(|a, b| a[..order(a)].cmp(&b[..order(b)]));
-        self.lines.insert(0, vec![policy.name.clone()]);
-        policy.definition = definition(&self.lines);
+        let sharing = self.shared.map_or(Sharing::On, |(sharing, _)| sharing);
+        policy.share = Share::new(sharing, policy);
+        set_shortcuts(policy);
+        policy.definition = digest(&policy.name, self.lines);
         Ok((self.policy, self.place))
     }
+}
 
-    fn set_thresholds(&mut self) -> Result<()> {
-        let Policy { steps, tally, .. } = &mut self.policy;
-        let mut amounts = Vec::new();
-        for (index, (word, place)) in self.thresholds.iter().enumerate() {
-            let amount = step::threshold(word, tally.counts_bytes()).map_err(|e| e.at(place))?;
-            if let Some(&below) = amounts.last() {
-                let (below_word, action) =
-                    (&self.thresholds[index - 1].0, &steps[index - 1].action);
-                let problem = if amount <= below {
-                    format!("follows \"over {below_word}\", expected thresholds that rise")
-                } else if action.refuses() && !tally.can_pass_a_refusal() {
-                    format!(
-                        "can never be reached, because requests that \"over {below_word} {}\" \
-                         refuses are not counted; {}",
-                        action.name(),
-                        match tally.is_late() {
-                            true => "with \"status=\", a step that refuses is the last",
-                            false => "add \"count attempts\"",
-                        },
-                    )
-                } else {
-                    String::new()
-                };
-                if !problem.is_empty() {
-                    return Err(Mistake::new(format!("\"over {word}\" {problem}")).at(place));
-                }
-            }
-            amounts.push(amount);
-        }
-        tally.fit_unit(amounts.last().copied().unwrap_or(0));
-        for (step, amount) in steps.iter_mut().zip(amounts) {
-            step.threshold = amount.div_ceil(tally.unit()) as u32;
-        }
-        Ok(())
+/// A policy with the default of each line.
+fn without_lines(name: &str) -> Policy {
+    Policy {
+        name: name.to_owned(),
+        conditions: Vec::new(),
+        key: Key::default(),
+        window: Window {
+            length: MINUTE,
+            fixed: false,
+        },
+        steps: Vec::new(),
+        lowest: 0,
+        challenges: false,
+        tally: Tally::default(),
+        forgive: None,
+        scales: Vec::new(),
+        adaptive: None,
+        headers: false,
+        after_auth: false,
+        strikes: false,
+        plain: true,
+        share: Share::default(),
+        scope: Scope::Matching,
+        priority: 0,
+        active: Vec::new(),
+        mode: Mode::Enforce,
+        precision: Precision::new([].into_iter(), MINUTE),
+        definition: Definition::default(),
     }
+}
+
+/// Works out once what each request would otherwise have to.
+fn set_shortcuts(policy: &mut Policy) {
+    policy.lowest = policy.steps[0].threshold;
+    let mut actions = policy.steps.iter().map(|step| &step.action);
+    policy.challenges = actions.any(|it| matches!(it, Action::Challenge | Action::Captcha));
+    policy.plain = policy.tally.is_plain()
+        && !policy.is_exact()
+        && policy.scales.is_empty()
+        && policy.adaptive.is_none()
+        && policy.forgive.is_none()
+        && !policy.headers;
+}
+
+/// The lines are sorted first, so that moving one is no edit.
+fn digest(name: &str, mut lines: Vec<Vec<String>>) -> Definition {
+    lines.sort_by(|a, b| match (a[0].as_str(), b[0].as_str()) {
+        // The first `scale` line that applies wins, so those keep their order.
+        ("scale", "scale") => Ordering::Equal,
+        _ => a.cmp(b),
+    });
+    lines.insert(0, vec![name.to_owned()]);
+    definition(&lines)
+}
+
+fn is_remote_user(word: &str) -> bool {
+    let name = word.strip_prefix('$').unwrap_or_default();
+    name.trim_matches(['{', '}'])
+        .eq_ignore_ascii_case("remote_user")
+}
+
+fn priority(words: &[&str]) -> Result<i32> {
+    let word = only("priority", "one whole number", words)?;
+    number("priority", word, -1_000_000..=1_000_000)
 }
 
 /// A line that is its name alone.

@@ -1,8 +1,9 @@
 //! `tidegate_profile`.
 
 use super::condition::condition;
-use super::words::{Parameters, duration};
-use super::{Environment, Mistake, Result, field, list};
+use super::words::Parameters;
+use super::{Environment, Mistake, Result, key, list};
+use crate::condition::Condition;
 use crate::mistake;
 use crate::policy::definition;
 use crate::profile::{Model, Profile, Settings};
@@ -17,16 +18,16 @@ const NAMES: [&str; 4] = ["key=", "window=", "sensitive=", "model="];
 pub(super) fn profile(words: &[&str], environment: &mut dyn Environment) -> Result<Profile> {
     let options = Parameters::new("tidegate_profile", words, &NAMES)?;
     let fields = options.get("key=").unwrap_or("ip");
-    let key = field::source(fields, environment)?;
-    let window = options.read("window=", |word| duration("window", word, SECOND..=DAY))?;
-    let mut paths =
-        Vec::from_iter((options.get("sensitive=").iter()).flat_map(|list| list.split(',')));
+    let key = key::source(fields, environment)?;
+    let window = options.duration("window=", SECOND..=DAY)?;
+    let mut paths: Vec<_> = match options.get("sensitive=") {
+        Some(list) => list.split(',').collect(),
+        None => Vec::new(),
+    };
+    // So that another order is the same profile, which keeps its statistics and its model.
     paths.sort_unstable();
     paths.dedup();
-    let sensitive = (!paths.is_empty()).then(|| {
-        let words = [&["path", "="][..], &paths].concat();
-        condition("tidegate_profile", &words, environment)
-    });
+    let sensitive = sensitive(&paths, environment)?;
     let settings = Settings {
         key: fields.split(',').map(str::to_owned).collect(),
         window: window.unwrap_or(10 * MINUTE),
@@ -34,11 +35,19 @@ pub(super) fn profile(words: &[&str], environment: &mut dyn Environment) -> Resu
     };
     Ok(Profile {
         key,
-        sensitive: sensitive.transpose()?,
+        sensitive,
         model: options.read("model=", |name| model(name, environment))?,
         definition: definition(&[vec!["profile".to_owned(), settings.to_string()]]),
         settings,
     })
+}
+
+fn sensitive(paths: &[&str], environment: &mut dyn Environment) -> Result<Option<Condition>> {
+    if paths.is_empty() {
+        return Ok(None);
+    }
+    let words = [&["path", "="], paths].concat();
+    condition("tidegate_profile", &words, environment).map(Some)
 }
 
 fn model(name: &str, environment: &dyn Environment) -> Result<Model> {
@@ -56,7 +65,8 @@ fn model(name: &str, environment: &dyn Environment) -> Result<Model> {
 
 /// The warning for a model that was fitted to other features than those that it will score.
 pub(super) fn mismatch(profile: &Profile) -> Option<String> {
-    let (learned, own) = (&profile.model.as_ref()?.profile, &profile.settings);
+    let learned = &profile.model.as_ref()?.profile;
+    let own = &profile.settings;
     (learned != own).then(|| {
         format!(
             "the model was learned with \"{learned}\" and the profile has \"{own}\", so its scores \

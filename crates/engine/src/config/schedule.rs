@@ -29,8 +29,13 @@ pub(super) fn active(words: &[&str]) -> Result<Schedule> {
     Ok(schedule)
 }
 
+/// Reads the words after the factor of `scale`.
+pub(super) fn scale(words: &[&str]) -> Result<Schedule> {
+    schedule("scale", words, &["days=", "dates=", "tz="])
+}
+
 /// Reads hours, which are all day if there are none, and the `accepted` parameters.
-pub(super) fn schedule(directive: &str, words: &[&str], accepted: &[&str]) -> Result<Schedule> {
+fn schedule(directive: &str, words: &[&str], accepted: &[&str]) -> Result<Schedule> {
     let (options, mut ranges): (Vec<&str>, Vec<&str>) = words.iter().partition(|w| w.contains('='));
     let options = Parameters::new(directive, &options, accepted)?;
     if ranges.is_empty() {
@@ -45,25 +50,29 @@ pub(super) fn schedule(directive: &str, words: &[&str], accepted: &[&str]) -> Re
 }
 
 fn hours(word: &str) -> Result<Hours> {
-    let minute = |time: &str| {
-        let (hour, minute) = time
-            .split_once(':')
-            .filter(|(_, minute)| minute.len() == 2)?;
-        let (hour, minute): (u16, u16) = (hour.parse().ok()?, minute.parse().ok()?);
-        (hour < 24 && minute < 60).then(|| hour * 60 + minute)
-    };
-    let range = word.split_once('-');
-    match range.and_then(|(first, last)| minute(first).zip(minute(last))) {
-        Some((first, last)) => Ok(Hours { first, last }),
-        None => mistake!("invalid hours \"{word}\", expected HH:MM-HH:MM from 00:00 to 23:59"),
+    if let Some((first, last)) = word.split_once('-')
+        && let Some(first) = minute_of_day(first)
+        && let Some(last) = minute_of_day(last)
+    {
+        return Ok(Hours { first, last });
     }
+    mistake!("invalid hours \"{word}\", expected HH:MM-HH:MM from 00:00 to 23:59")
+}
+
+fn minute_of_day(time: &str) -> Option<u16> {
+    let (hour, digits) = time.split_once(':')?;
+    let hour: u16 = hour.parse().ok()?;
+    let minute: u16 = digits.parse().ok()?;
+    (hour < 24 && minute < 60 && digits.len() == 2).then(|| hour * 60 + minute)
 }
 
 fn days(list: &str) -> Result<[bool; 7]> {
     let mut days = [false; 7];
     for range in list.to_ascii_lowercase().split(',') {
         let (first, last) = range.split_once('-').unwrap_or((range, range));
-        let (first, last) = (choice("day", first, DAYS)?, choice("day", last, DAYS)?);
+        let first = choice("day", first, DAYS)?;
+        let last = choice("day", last, DAYS)?;
+        // A range may wrap the week's end, as fri-mon does.
         for offset in 0..=(last + 7 - first) % 7 {
             days[(first + offset) % 7] = true;
         }

@@ -1,14 +1,12 @@
 //! `over N ACTION [parameters]`.
 
 use super::list::read;
-use super::words::{Parameters, choice, duration, fraction, number, size};
-use super::{Environment, Feature, Result};
+use super::words::{Parameters, choice, duration, fraction, number};
+use super::{Environment, Feature, Result, threshold};
 use crate::mistake;
 use crate::policy::{Action, Escalation, Page, Step};
 use crate::time::{DAY, MINUTE, Millis, SECOND};
 
-const MAX_THRESHOLD: u64 = 1_000_000;
-const MAX_BYTES: u64 = 1000 << 30;
 pub(super) const MAX_HOLD: Millis = 30 * DAY;
 const MAX_PAGE_BYTES: usize = 1 << 20;
 const DEFAULT_QUEUE: u32 = 64;
@@ -43,61 +41,25 @@ const ACTIONS: &[(&str, (Kind, &[&str]))] = &[
     ("drop", (Kind::Drop, &[])),
 ];
 
-/// The number after `over`, once it is known whether the policy counts bytes.
-pub(super) fn threshold(word: &str, bytes: bool) -> Result<u64> {
-    match size(word) {
-        Some(size) if bytes && size <= MAX_BYTES => Ok(size),
-        _ if bytes => mistake!("invalid threshold \"{word}\", expected a size from 0 to 1000g"),
-        Some(_) if word.ends_with(char::is_alphabetic) => mistake!(
-            "invalid threshold \"{word}\", expected a whole number from 0 to {MAX_THRESHOLD}; \
-             a size needs \"count bytes\""
-        ),
-        _ => number("threshold", word, 0..=MAX_THRESHOLD),
-    }
-}
-
-/// Reads the words after `over`, but for the [`threshold`].
+/// Reads the words after `over`. The [`threshold`] is left at zero until the policy is whole.
 pub(super) fn step(words: &[&str], environment: &mut dyn Environment) -> Result<Step> {
-    let Some((threshold, rest)) = words.split_first() else {
+    let Some((amount, rest)) = words.split_first() else {
         mistake!("\"over\" needs a number and an action, as in: over 100 block");
     };
-    if !threshold.starts_with(|first: char| first.is_ascii_digit()) {
-        self::threshold(threshold, false)?;
+    // "over block" lacks its number, not its action.
+    if !amount.starts_with(|first: char| first.is_ascii_digit()) {
+        threshold::requests(amount)?;
     }
-    let Some((&name, mut rest)) = rest.split_first() else {
-        mistake!("\"over {threshold}\" needs an action, as in: over {threshold} block");
+    let Some((name, rest)) = rest.split_first() else {
+        mistake!("\"over {amount}\" needs an action, as in: over {amount} block");
     };
-    let (kind, accepted) = choice("action", name, ACTIONS)?;
-    let mut delay = 0;
-    if let Kind::Delay = kind {
-        let Some(word) = rest.split_off_first() else {
-            mistake!("\"delay\" needs a duration, as in: delay 500ms");
-        };
-        delay = duration("delay", word, 1..=10 * MINUTE)?;
+    let (action, options) = action(name, rest, environment)?;
+    if matches!(action, Action::Challenge | Action::Captcha) {
+        environment.require(Feature::Passes);
     }
-    let options = Parameters::new(name, rest, &[&HOLD, accepted].concat())?;
-    let action = match kind {
-        Kind::Observe => Action::Observe,
-        Kind::Delay => Action::Delay {
-            duration: delay,
-            queue: (options.read("queue=", |word| number("queue", word, 1..=65535))?)
-                .unwrap_or(DEFAULT_QUEUE),
-        },
-        Kind::Challenge => {
-            environment.require(Feature::Passes);
-            Action::Challenge
-        }
-        Kind::Captcha => {
-            environment.require(Feature::Passes);
-            environment.require(Feature::Captcha);
-            Action::Captcha
-        }
-        Kind::Block => Action::Block {
-            status: options.read("status=", status)?.unwrap_or(DEFAULT_STATUS),
-            page: page(&options, environment)?,
-        },
-        Kind::Drop => Action::Drop,
-    };
+    if matches!(action, Action::Captcha) {
+        environment.require(Feature::Captcha);
+    }
     let hold = options.read("for=", |word| duration("hold", word, SECOND..=MAX_HOLD))?;
     let escalation = escalation(&options, hold)?;
     if escalation.is_some() {
@@ -111,21 +73,54 @@ pub(super) fn step(words: &[&str], environment: &mut dyn Environment) -> Result<
     })
 }
 
+/// Reads an action. Also gives its parameters, among which are those of the [`HOLD`].
+fn action<'a>(
+    name: &str,
+    words: &[&'a str],
+    environment: &dyn Environment,
+) -> Result<(Action, Parameters<'a>)> {
+    let (kind, own) = choice("action", name, ACTIONS)?;
+    let parameters = |words| Parameters::new(name, words, &[&HOLD, own].concat());
+    Ok(match kind {
+        Kind::Observe => (Action::Observe, parameters(words)?),
+        Kind::Challenge => (Action::Challenge, parameters(words)?),
+        Kind::Captcha => (Action::Captcha, parameters(words)?),
+        Kind::Drop => (Action::Drop, parameters(words)?),
+        Kind::Delay => {
+            let Some((length, rest)) = words.split_first() else {
+                mistake!("\"delay\" needs a duration, as in: delay 500ms");
+            };
+            let duration = duration("delay", length, 1..=10 * MINUTE)?;
+            let options = parameters(rest)?;
+            let queue = options
+                .number("queue=", 1..=65535)?
+                .unwrap_or(DEFAULT_QUEUE);
+            (Action::Delay { duration, queue }, options)
+        }
+        Kind::Block => {
+            let options = parameters(words)?;
+            let status = options.read("status=", status)?.unwrap_or(DEFAULT_STATUS);
+            let page = page(&options, environment)?;
+            (Action::Block { status, page }, options)
+        }
+    })
+}
+
 fn escalation(options: &Parameters<'_>, hold: Option<Millis>) -> Result<Option<Escalation>> {
     let factor = options.read("escalate=", |word| fraction("factor", word, 1.0..=1000.0))?;
-    let most = options.read("max=", |word| duration("max", word, SECOND..=MAX_HOLD))?;
+    let max = options.get("max=").unwrap_or("24h");
+    let most = duration("max", max, SECOND..=MAX_HOLD)?;
     match (factor, hold) {
-        (None, _) if most.is_some() => mistake!("\"max=\" has no effect, it needs \"escalate=\""),
+        (None, _) if options.get("max=").is_some() => {
+            mistake!("\"max=\" has no effect, it needs \"escalate=\"")
+        }
         (None, _) => Ok(None),
         (Some(_), None) => mistake!("\"escalate=\" has no effect, it needs \"for=\""),
-        (Some(factor), Some(hold)) => match most.unwrap_or(DAY) {
-            most if most >= hold => Ok(Some(Escalation { factor, most })),
-            _ => mistake!(
-                "\"max={}\" is shorter than \"for={}\", expected a longer \"max=\"",
-                options.get("max=").unwrap_or("24h"),
-                options.get("for=").unwrap_or_default()
-            ),
-        },
+        (Some(_), Some(hold)) if most < hold => mistake!(
+            "\"max={max}\" is shorter than \"for={}\", expected a longer \"max=\"",
+            options.get("for=").unwrap_or_default()
+        ),
+        (Some(factor), Some(_)) => Ok(Some(Escalation { factor, most })),
     }
 }
 
@@ -145,15 +140,8 @@ fn page(options: &Parameters<'_>, environment: &dyn Environment) -> Result<Optio
     let (body, usual_type) = match (options.get("page="), options.get("body=")) {
         (Some(_), Some(_)) => mistake!("\"page=\" and \"body=\" exclude each other, give one"),
         (Some(file), None) => {
-            let usual_type = match file.to_ascii_lowercase().rsplit_once('.') {
-                Some((_, "json")) => "application/json",
-                Some((_, "txt")) => "text/plain",
-                _ => "text/html",
-            };
-            (
-                read("page", &environment.path(file), MAX_PAGE_BYTES)?,
-                usual_type,
-            )
+            let body = read("page", &environment.path(file), MAX_PAGE_BYTES)?;
+            (body, type_of_file(file))
         }
         (None, Some(text)) => (text.into(), "text/plain"),
         (None, None) => match media_type {
@@ -165,6 +153,14 @@ fn page(options: &Parameters<'_>, environment: &dyn Environment) -> Result<Optio
     };
     let media_type = media_type.unwrap_or(usual_type).to_owned();
     Ok(Some(Page { media_type, body }))
+}
+
+fn type_of_file(name: &str) -> &'static str {
+    match name.to_ascii_lowercase().rsplit_once('.') {
+        Some((_, "json")) => "application/json",
+        Some((_, "txt")) => "text/plain",
+        _ => "text/html",
+    }
 }
 
 fn media_type(word: &str) -> Result<&str> {

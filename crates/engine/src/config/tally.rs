@@ -24,8 +24,8 @@ pub(super) fn count(words: &[&str], environment: &mut dyn Environment) -> Result
     let cost = match options.get("cost=") {
         _ if kind == "bytes" => Cost::Bytes(1),
         None => Cost::Fixed(1),
-        Some(word) => match field::variable(word, environment) {
-            Some(variable) => Cost::Variable(variable?),
+        Some(word) => match field::variable(word, environment)? {
+            Some(variable) => Cost::Variable(variable),
             None => Cost::Fixed(number("cost", word, 1..=MAX_COST)?),
         },
     };
@@ -45,18 +45,21 @@ pub(super) fn count(words: &[&str], environment: &mut dyn Environment) -> Result
 }
 
 fn statuses(list: &str) -> Result<Vec<RangeInclusive<u16>>> {
-    let range = |word: &str| {
-        let range = match word.to_ascii_lowercase().strip_suffix("xx") {
-            Some(class) => (class.parse::<u8>().ok().map(u16::from))
-                .map(|class| class * 100..=class * 100 + 99),
-            None => word.parse().ok().map(|status| status..=status),
-        };
-        match range {
-            Some(range) if (100..=599).contains(range.start()) => Ok(range),
-            _ => mistake!(
-                "invalid status \"{word}\", expected one from 100 to 599 or a class such as 5xx"
-            ),
-        }
+    let read = |word| match status_range(word) {
+        Some(range) if (100..=599).contains(range.start()) => Ok(range),
+        _ => mistake!(
+            "invalid status \"{word}\", expected one from 100 to 599 or a class such as 5xx"
+        ),
     };
-    list.split(',').map(range).collect()
+    list.split(',').map(read).collect()
+}
+
+/// One status, or a class such as `5xx`.
+fn status_range(word: &str) -> Option<RangeInclusive<u16>> {
+    if let Some(class) = word.to_ascii_lowercase().strip_suffix("xx") {
+        let first = class.parse::<u16>().ok()?.checked_mul(100)?;
+        return Some(first..=first.saturating_add(99));
+    }
+    let status = word.parse().ok()?;
+    Some(status..=status)
 }

@@ -41,15 +41,15 @@ pub(super) fn possible(field: &TextField, value: &str) -> Result<()> {
 }
 
 fn may_be_md5(value: &str) -> bool {
-    match value.contains('*') {
-        true => !value.contains(','),
-        false => value.len() == 32 && value.bytes().all(|byte| byte.is_ascii_hexdigit()),
+    if value.contains('*') {
+        return !value.contains(',');
     }
+    value.len() == 32 && value.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
 /// The colons of an IPv6 address stand in brackets.
 fn has_port(host: &str) -> bool {
-    (host.rsplit_once(':')).is_some_and(|(_, end)| end.parse::<u16>().is_ok())
+    matches!(host.rsplit_once(':'), Some((_, end)) if end.parse::<u16>().is_ok())
 }
 
 /// The warning for a value that the field has only in an odd request or an odd configuration.

@@ -4,9 +4,34 @@ use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
-use super::Result;
+use super::{Mistake, Result};
 use crate::mistake;
 use crate::time::{DAY, HOUR, MINUTE, Millis, SECOND};
+
+/// The value that `word` names. `what` says what kind of word it is, for the error.
+pub fn choice<T: Copy>(what: &str, word: &str, choices: &[(&str, T)]) -> Result<T> {
+    if let Some(&(_, value)) = choices.iter().find(|(name, _)| *name == word) {
+        return Ok(value);
+    }
+    let names: Vec<_> = choices.iter().map(|&(name, _)| name).collect();
+    Err(unknown(what, word, &names))
+}
+
+/// The error for a word that is none of `names`.
+pub(super) fn unknown(what: &str, word: &str, names: &[&str]) -> Mistake {
+    let expected = expected(word, names);
+    Mistake::new(format!("unknown {what} \"{word}\", {expected}"))
+}
+
+/// `expected a, b or c`, and which of them `word` may have meant.
+fn expected(word: &str, names: &[&str]) -> String {
+    let hint = suggestion(word, names.iter().copied());
+    match names {
+        [] => "expected nothing more".to_owned(),
+        [only] => format!("expected {only}{hint}"),
+        [most @ .., last] => format!("expected {} or {last}{hint}", most.join(", ")),
+    }
+}
 
 /// `; did you mean "x"?` if `word` is a near miss of one of `names`, or else nothing.
 pub fn suggestion<'a>(word: &str, names: impl IntoIterator<Item = &'a str>) -> String {
@@ -14,32 +39,20 @@ pub fn suggestion<'a>(word: &str, names: impl IntoIterator<Item = &'a str>) -> S
     let distance = |name: &str| strsim::osa_distance(&word, &name.to_ascii_lowercase());
     // Of equally near names, one that starts alike: "==" is meant as "=", not as "!=".
     let rank = |name: &'a str| (distance(name), name.get(..1) != word.get(..1), name);
-    let nearest = names.into_iter().map(rank).min();
-    match nearest {
-        Some((distance, _, name)) if distance <= (name.len().max(word.len()) / 3).clamp(1, 3) => {
+    // With more than one letter in three changed, it is another word.
+    let slips = |name: &str| (name.len().max(word.len()) / 3).clamp(1, 3);
+    match names.into_iter().map(rank).min() {
+        Some((distance, _, name)) if distance <= slips(name) => {
             format!("; did you mean \"{name}\"?")
         }
         _ => String::new(),
     }
 }
 
-/// The error for a word that is none of `names`.
-pub(super) fn unknown<T>(what: &str, word: &str, names: &[&str]) -> Result<T> {
-    let hint = suggestion(word, names.iter().copied());
-    let expected = match names {
-        [] => "nothing more".to_owned(),
-        [only] => (*only).to_owned(),
-        [most @ .., last] => format!("{} or {last}", most.join(", ")),
-    };
-    mistake!("unknown {what} \"{word}\", expected {expected}{hint}")
-}
-
-/// The value that `word` names. `what` says what kind of word it is, for the error.
-pub fn choice<T: Copy>(what: &str, word: &str, choices: &[(&str, T)]) -> Result<T> {
-    match choices.iter().find(|(name, _)| *name == word) {
-        Some(&(_, value)) => Ok(value),
-        None => unknown(what, word, &Vec::from_iter(choices.iter().map(|c| c.0))),
-    }
+/// Whether the word has only letters, digits and `marks`, and is not empty.
+pub(super) fn made_of(word: &str, marks: &str) -> bool {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || marks.contains(c);
+    !word.is_empty() && word.chars().all(allowed)
 }
 
 /// The one word that `directive` takes.
@@ -102,7 +115,10 @@ pub(crate) fn duration(what: &str, word: &str, range: RangeInclusive<Millis>) ->
 }
 
 fn milliseconds(word: &str) -> Option<Millis> {
-    let (mut rest, mut total, mut units) = (word, 0, UNITS.iter());
+    let mut rest = word;
+    let mut total = 0;
+    // Each search goes on from the last, which refuses a unit that is repeated or out of order.
+    let mut units = UNITS.iter();
     loop {
         let tail = rest.trim_start_matches(|c: char| c.is_ascii_digit());
         let number: Millis = rest[..rest.len() - tail.len()].parse().ok()?;
@@ -122,10 +138,12 @@ fn milliseconds(word: &str) -> Option<Millis> {
 
 /// A round duration in the unit that people would use for it.
 pub(crate) fn spell(duration: Millis) -> String {
-    let fits = |&&(unit, scale): &&(&str, Millis)| {
-        duration.is_multiple_of(scale) && (unit != "d" || duration > DAY)
+    let fits = |&(unit, scale): &(&str, Millis)| {
+        // One day reads better as 24h, and 30 days as 30d than as a month.
+        let is_usual = scale < DAY || unit == "d" && duration > DAY;
+        is_usual && duration.is_multiple_of(scale)
     };
-    let (unit, scale) = UNITS[3..].iter().find(fits).unwrap_or(&("ms", 1));
+    let (unit, scale) = UNITS.into_iter().find(fits).unwrap_or(("ms", 1));
     format!("{}{unit}", duration / scale)
 }
 
@@ -152,11 +170,8 @@ impl<'a> Parameters<'a> {
         for word in words {
             let (name, value) = word.split_at(word.find('=').map_or(word.len(), |at| at + 1));
             if !accepted.contains(&name) {
-                let what = format!("\"{owner}\" parameter");
-                let mut mistake = unknown::<()>(&what, name, accepted).unwrap_err();
-                let quoted = |word| format!("parameter \"{word}\"");
-                mistake.message = mistake.message.replacen(&quoted(name), &quoted(word), 1);
-                return Err(mistake);
+                let expected = expected(name, accepted);
+                mistake!("unknown \"{owner}\" parameter \"{word}\", {expected}");
             }
             // nginx keeps a quote inside a word, and splits the word at the next space.
             if value.starts_with(['"', '\'']) {
@@ -184,5 +199,19 @@ impl<'a> Parameters<'a> {
         read: impl FnOnce(&'a str) -> Result<T>,
     ) -> Result<Option<T>> {
         self.get(name).map(read).transpose()
+    }
+
+    /// The same for a [`number`], which the error calls by the parameter's name.
+    pub fn number<T>(&self, name: &str, range: RangeInclusive<T>) -> Result<Option<T>>
+    where
+        T: FromStr + PartialOrd + Display,
+    {
+        self.read(name, |word| number(name.trim_end_matches('='), word, range))
+    }
+
+    /// The same for a [`duration`].
+    pub fn duration(&self, name: &str, range: RangeInclusive<Millis>) -> Result<Option<Millis>> {
+        let what = name.trim_end_matches('=');
+        self.read(name, |word| duration(what, word, range))
     }
 }

@@ -97,6 +97,13 @@ fn a_file_that_cannot_be_read_as_meant_names_its_line() {
             ":2: this is not UTF-8",
         ),
         (
+            "user_agent",
+            b"a\rb\rcaf\xe9\r".into(),
+            ":3: this is not UTF-8",
+        ),
+        ("user_agent", b"a\r\xe9".into(), ":2: this is not UTF-8"),
+        ("user_agent", b"a\n\n\0".into(), ":3: this is not UTF-8"),
+        (
             "ip",
             b"address\n10.0.0.1\n".into(),
             ":1: invalid address \"address\"",

@@ -1,0 +1,57 @@
+//! A policy's `key` line, and the `key=` that names a source.
+
+use super::field::field;
+use super::words::Parameters;
+use super::{Environment, Result};
+use crate::field::{Field, TextField};
+use crate::key::Key;
+use crate::mistake;
+
+/// Reads the words after `key`.
+pub(super) fn key(words: &[&str], environment: &mut dyn Environment) -> Result<Key> {
+    let is_option = |word: &&str| *word == "plain" || word.contains('=');
+    let (options, names): (Vec<_>, Vec<_>) = words.iter().copied().partition(is_option);
+    let options = Parameters::new("key", &options, &["ipv4_prefix=", "ipv6_prefix=", "plain"])?;
+    let mut fields = Vec::new();
+    for name in names {
+        let field = field(name, environment).map_err(|error| error.or_suggest(name, ["plain"]))?;
+        add_once(&mut fields, field, name)?;
+    }
+    if fields.is_empty() {
+        mistake!("\"key\" needs a field, such as ip");
+    }
+    let has_address = fields.iter().any(|it| matches!(it, Field::Address(_)));
+    let prefix = |name, bits: u8| match options.get(name) {
+        Some(value) if !has_address => {
+            mistake!("\"{name}{value}\" has no effect, it needs ip or xff in the key")
+        }
+        _ => options.number(name, 0..=bits),
+    };
+    let ipv4_prefix = prefix("ipv4_prefix=", 32)?.unwrap_or(Key::IPV4_PREFIX);
+    let ipv6_prefix = prefix("ipv6_prefix=", 128)?.unwrap_or(Key::IPV6_PREFIX);
+    let plain = options.get("plain").is_some();
+    Ok(Key::new(fields, ipv4_prefix, ipv6_prefix, plain))
+}
+
+/// Reads the `key=FIELD,…` that says what a source is.
+pub(super) fn source(list: &str, environment: &mut dyn Environment) -> Result<Key> {
+    let mut fields = Vec::new();
+    for name in list.split(',') {
+        let field = field(name, environment)?;
+        if let Field::Text(TextField::Measure(_)) = field {
+            mistake!(
+                "\"{name}\" describes a source and cannot name one, expected a field such as ip"
+            );
+        }
+        add_once(&mut fields, field, name)?;
+    }
+    Ok(Key::of(fields))
+}
+
+fn add_once(fields: &mut Vec<Field>, field: Field, name: &str) -> Result<()> {
+    if fields.contains(&field) {
+        mistake!("duplicate field \"{name}\", a key names each field once");
+    }
+    fields.push(field);
+    Ok(())
+}

@@ -1,0 +1,92 @@
+//! The values of `=` and `in`, gathered into a set.
+
+use super::list::ListReader;
+use super::value::{doubt, possible, shown};
+use super::{Environment, Mistake, Result};
+use crate::condition::Test;
+use crate::field::{Field, TextField};
+use crate::mistake;
+use crate::values::{AddressSetBuilder, TextSetBuilder};
+
+/// How an operator treats upper and lower case.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Case {
+    Exact,
+    Ignored,
+}
+
+/// The test for one of these values. `doubts` gets the warnings.
+pub(super) fn of_values(
+    field: &Field,
+    case: Case,
+    values: &[&str],
+    doubts: &mut Vec<String>,
+) -> Result<Test> {
+    let mut set = SetBuilder::new(field, case);
+    for value in values {
+        set.add(value)?;
+        doubts.extend(doubt(field, value));
+    }
+    set.build()
+}
+
+/// The test for one of the entries in these files. `doubts` gets the warnings.
+pub(super) fn of_lists(
+    field: &Field,
+    files: &[&str],
+    environment: &dyn Environment,
+    doubts: &mut Vec<String>,
+) -> Result<Test> {
+    let mut set = SetBuilder::new(field, Case::Exact);
+    let mut lists = ListReader::default();
+    for file in files {
+        let path = environment.path(file);
+        doubts.extend(lists.read(&path, |entry| set.add(entry), |entry| doubt(field, entry))?);
+    }
+    set.build()
+}
+
+enum SetBuilder<'a> {
+    Addresses(AddressSetBuilder),
+    Texts(&'a TextField, TextSetBuilder),
+}
+
+impl<'a> SetBuilder<'a> {
+    fn new(field: &'a Field, case: Case) -> Self {
+        let Field::Text(field) = field else {
+            return Self::Addresses(AddressSetBuilder::default());
+        };
+        let ignore_case = case == Case::Ignored
+            || field.is_fingerprint()
+            || matches!(field, TextField::Method | TextField::Host);
+        let is_dir = *field == TextField::Dir;
+        Self::Texts(field, TextSetBuilder::new(ignore_case, is_dir))
+    }
+
+    fn add(&mut self, value: &str) -> Result<()> {
+        match self {
+            Self::Addresses(set) => {
+                if !set.add(value) {
+                    mistake!(
+                        "invalid address \"{}\", expected one such as 192.0.2.1 or a range such \
+                         as 2001:db8::/32",
+                        shown(value)
+                    );
+                }
+            }
+            Self::Texts(field, set) => {
+                possible(field, value)?;
+                set.add(value);
+            }
+        }
+        Ok(())
+    }
+
+    fn build(self) -> Result<Test> {
+        let too_many = |error| Mistake::new(format!("too many values with \"*\": {error}"));
+        match self {
+            Self::Addresses(set) => Ok(Test::Addresses(set.build())),
+            Self::Texts(_, set) => set.build().map(Test::Texts).map_err(too_many),
+        }
+    }
+}

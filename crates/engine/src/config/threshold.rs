@@ -1,0 +1,92 @@
+//! The numbers after `over`. What they mean depends on the `count` line, which may come later.
+
+use super::words::{number, size};
+use super::{Place, Result};
+use crate::mistake;
+use crate::policy::{Action, Policy};
+use crate::tally::Tally;
+
+const MAX_REQUESTS: u64 = 1_000_000;
+const MAX_BYTES: u64 = 1000 << 30;
+
+/// A step's threshold, as it is written.
+#[derive(Debug)]
+pub(super) struct Threshold {
+    pub word: String,
+    pub place: Place,
+}
+
+/// Gives each step its threshold, and the tally a unit in which the highest fits.
+pub(super) fn apply(thresholds: &[Threshold], policy: &mut Policy) -> Result<()> {
+    let mut amounts = Vec::new();
+    for (index, Threshold { word, place }) in thresholds.iter().enumerate() {
+        let amount = if policy.tally.counts_bytes() {
+            bytes(word)
+        } else {
+            requests(word)
+        };
+        let amount = amount.map_err(|mistake| mistake.at(place))?;
+        if let Some(lower) = index.checked_sub(1) {
+            let below = Below {
+                word: &thresholds[lower].word,
+                amount: amounts[lower],
+                action: &policy.steps[lower].action,
+            };
+            let checked = below.check_next(word, amount, &policy.tally);
+            checked.map_err(|mistake| mistake.at(place))?;
+        }
+        amounts.push(amount);
+    }
+    policy.tally.fit_unit(amounts.last().copied().unwrap_or(0));
+    for (step, amount) in policy.steps.iter_mut().zip(amounts) {
+        step.threshold = amount.div_ceil(policy.tally.unit()) as u32;
+    }
+    Ok(())
+}
+
+pub(super) fn requests(word: &str) -> Result<u64> {
+    if size(word).is_some() && word.ends_with(char::is_alphabetic) {
+        mistake!(
+            "invalid threshold \"{word}\", expected a whole number from 0 to {MAX_REQUESTS}; \
+             a size needs \"count bytes\""
+        );
+    }
+    number("threshold", word, 0..=MAX_REQUESTS)
+}
+
+fn bytes(word: &str) -> Result<u64> {
+    match size(word) {
+        Some(size) if size <= MAX_BYTES => Ok(size),
+        _ => mistake!("invalid threshold \"{word}\", expected a size from 0 to 1000g"),
+    }
+}
+
+/// The step under another.
+struct Below<'a> {
+    word: &'a str,
+    amount: u64,
+    action: &'a Action,
+}
+
+impl Below<'_> {
+    /// Refuses a next step that no count can climb to from this one.
+    fn check_next(&self, word: &str, amount: u64, tally: &Tally) -> Result<()> {
+        let below = self.word;
+        if amount <= self.amount {
+            mistake!("\"over {word}\" follows \"over {below}\", expected thresholds that rise");
+        }
+        if self.action.refuses() && !tally.can_pass_a_refusal() {
+            let advice = if tally.is_late() {
+                "with \"status=\", a step that refuses is the last"
+            } else {
+                "add \"count attempts\""
+            };
+            mistake!(
+                "\"over {word}\" can never be reached, because requests that \"over {below} {}\" \
+                 refuses are not counted; {advice}",
+                self.action.name()
+            );
+        }
+        Ok(())
+    }
+}
