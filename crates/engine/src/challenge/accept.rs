@@ -2,6 +2,9 @@
 
 use crate::request::Request;
 
+/// Weights are in thousandths, and this is that of an entry without a `q=`.
+const FULL_WEIGHT: u16 = 1000;
+
 /// The languages that the page speaks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Language {
@@ -9,60 +12,69 @@ pub(super) enum Language {
     Chinese,
 }
 
-/// Each entry of a header with its weight in thousandths.
-fn entries<'a>(request: &'a impl Request, name: &[u8]) -> impl Iterator<Item = (&'a [u8], u16)> {
-    let entries = (request.headers(name)).flat_map(|value| value.split(|&byte| byte == b','));
-    entries.filter_map(|entry| {
-        let mut parts = entry.split(|&byte| byte == b';').map(<[u8]>::trim_ascii);
-        let name = parts.next().filter(|name| !name.is_empty())?;
-        Some((name, parts.find_map(weight).unwrap_or(1000)))
-    })
-}
-
-fn weight(parameter: &[u8]) -> Option<u16> {
-    let [b'q' | b'Q', b'=', b'0', fraction @ ..] = parameter else {
-        return None;
-    };
-    let digits = fraction.iter().filter(|byte| byte.is_ascii_digit());
-    let places = digits.zip([100, 10, 1]);
-    Some(
-        places
-            .map(|(digit, place)| u16::from(digit - b'0') * place)
-            .sum(),
-    )
-}
-
 /// Whether the client takes a media type, given with the ranges that cover it, narrowest first.
+/// The narrowest that it names decides.
 pub(super) fn takes(request: &impl Request, ranges: [&str; 3]) -> bool {
-    let (mut silent, mut wider) = (true, None);
+    let mut names_any = false;
+    let mut weights = [None; 3];
     for (name, weight) in entries(request, b"accept") {
-        silent = false;
-        match (ranges.iter()).position(|range| name.eq_ignore_ascii_case(range.as_bytes())) {
+        names_any = true;
+        let is_named = |range: &&str| name.eq_ignore_ascii_case(range.as_bytes());
+        match ranges.iter().position(is_named) {
             Some(0) => return weight > 0,
-            Some(width) if wider.is_none_or(|(known, _)| width < known) => {
-                wider = Some((width, weight));
-            }
-            _ => {}
+            Some(wider) => _ = weights[wider].get_or_insert(weight),
+            None => {}
         }
     }
-    silent || wider.is_some_and(|(_, weight)| weight > 0)
+    match weights.into_iter().flatten().next() {
+        Some(weight) => weight > 0,
+        None => !names_any,
+    }
 }
 
 /// The language that the client likes best, or else English.
 pub(super) fn language(request: &impl Request) -> Language {
-    let mut best = (Language::English, 0);
+    let mut best = Language::English;
+    let mut best_weight = 0;
     for (tag, weight) in entries(request, b"accept-language") {
-        let language = match tag {
-            [b'e' | b'E', b'n' | b'N'] | [b'e' | b'E', b'n' | b'N', b'-', ..] => Language::English,
-            [b'z' | b'Z', b'h' | b'H'] | [b'z' | b'Z', b'h' | b'H', b'-', ..] => Language::Chinese,
+        let language = match tag.split(|&byte| byte == b'-').next() {
+            Some(primary) if primary.eq_ignore_ascii_case(b"en") => Language::English,
+            Some(primary) if primary.eq_ignore_ascii_case(b"zh") => Language::Chinese,
             _ => continue,
         };
-        if weight == 1000 {
+        if weight == FULL_WEIGHT {
             return language;
         }
-        if weight > best.1 {
-            best = (language, weight);
+        if weight > best_weight {
+            best = language;
+            best_weight = weight;
         }
     }
-    best.0
+    best
+}
+
+/// Each entry of a header, with its weight.
+fn entries<'a>(request: &'a impl Request, name: &[u8]) -> impl Iterator<Item = (&'a [u8], u16)> {
+    let values = request.headers(name);
+    let entries = values.flat_map(|value| value.split(|&byte| byte == b','));
+    entries.filter_map(|entry| {
+        let mut parts = entry.split(|&byte| byte == b';').map(<[u8]>::trim_ascii);
+        let name = parts.next().filter(|name| !name.is_empty())?;
+        Some((name, parts.find_map(lower_weight).unwrap_or(FULL_WEIGHT)))
+    })
+}
+
+/// The weight of a parameter such as `q=0.8`.
+fn lower_weight(parameter: &[u8]) -> Option<u16> {
+    let [b'q' | b'Q', b'=', b'0', fraction @ ..] = parameter else {
+        return None;
+    };
+    let digits = fraction.iter().filter(|byte| byte.is_ascii_digit());
+    let values = digits.map(|digit| u16::from(digit - b'0'));
+    Some(
+        values
+            .zip([100, 10, 1])
+            .map(|(value, place)| value * place)
+            .sum(),
+    )
 }

@@ -6,9 +6,12 @@ use std::net::IpAddr;
 use serde::Deserialize;
 use serde_json::json;
 
+/// The most of a provider's reasons that goes into a log line, in characters.
+const MAX_REASONS: usize = 200;
+
 /// Who runs the captcha.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Provider {
+pub(crate) enum Provider {
     /// Cloudflare Turnstile.
     Turnstile,
     /// hCaptcha.
@@ -20,7 +23,7 @@ pub enum Provider {
 }
 
 impl Provider {
-    pub(crate) const ALL: [Self; 4] = [Self::Turnstile, Self::Hcaptcha, Self::Recaptcha, Self::Cap];
+    pub const ALL: [Self; 4] = [Self::Turnstile, Self::Hcaptcha, Self::Recaptcha, Self::Cap];
 
     /// The word after `provider=`.
     pub fn name(self) -> &'static str {
@@ -33,7 +36,7 @@ impl Provider {
     }
 
     /// The widget's script or, for Cap, the root of its server.
-    pub(crate) fn usual_widget(self) -> &'static str {
+    pub fn usual_widget(self) -> &'static str {
         match self {
             Self::Turnstile => "https://challenges.cloudflare.com/turnstile/v0/api.js",
             Self::Hcaptcha => "https://js.hcaptcha.com/1/api.js",
@@ -119,12 +122,16 @@ impl Ruling {
     /// Reads the provider's response. Only a 200 that says `"success": true` passes.
     pub fn read(status: u16, body: &[u8]) -> Self {
         // serde would also take an array for a struct.
-        let object = body.trim_ascii_start().starts_with(b"{");
+        if !body.trim_ascii_start().starts_with(b"{") {
+            return Self::Unreadable;
+        }
         match serde_json::from_slice::<Reply>(body) {
-            Ok(reply) if object && reply.success && status == 200 => Self::Passed,
-            Ok(reply) if object && !reply.success && status < 500 => {
-                let reasons = Vec::from_iter(reply.codes.into_iter().flatten().chain(reply.error));
-                Self::Failed(reasons.join(",").escape_default().take(200).collect())
+            Ok(reply) if reply.success && status == 200 => Self::Passed,
+            Ok(reply) if !reply.success && status < 500 => {
+                let mut reasons = reply.codes.unwrap_or_default();
+                reasons.extend(reply.error);
+                let reasons = reasons.join(",");
+                Self::Failed(reasons.escape_default().take(MAX_REASONS).collect())
             }
             _ => Self::Unreadable,
         }

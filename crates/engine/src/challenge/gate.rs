@@ -120,7 +120,7 @@ impl<'a> Gate<'a> {
                 expires: self.now + life,
             };
             let token = claims.seal(Role::Challenge, self.site(request), self.signer());
-            page::html(self.settings, request, token.as_str(), captcha)
+            page::html(self.settings, request, &token, captcha)
         })
     }
 
@@ -128,8 +128,8 @@ impl<'a> Gate<'a> {
     ///
     /// Who sends the answer does not matter, since the pass is bound to who was challenged.
     pub fn judge(&self, request: &impl Request, answer: &Answer) -> Result<Ticket, Refusal> {
-        let (text, site) = (answer.challenge.as_bytes(), self.site(request));
-        let (claims, _) = Claims::open(text, Role::Challenge, site, self.secrets())
+        let text = answer.challenge.as_bytes();
+        let (claims, _) = Claims::open(text, Role::Challenge, self.site(request), self.secrets())
             .filter(|(claims, _)| self.now < claims.expires)
             .ok_or(Refusal::Stale)?;
         let holds = match claims.kind {
@@ -150,6 +150,7 @@ impl<'a> Gate<'a> {
 
     /// The best valid pass among the request's cookies.
     pub fn pass(&self, request: &impl Request) -> Option<Held> {
+        // Hashed only if there is a genuine pass to compare it with.
         let mut client = None;
         let own =
             |held: &Held| held.claims.client == *client.get_or_insert_with(|| self.client(request));
@@ -196,9 +197,8 @@ impl<'a> Gate<'a> {
         let pass = Claims { expires, ..claims };
         let token = pass.seal(Role::Pass, self.site(request), self.signer());
         let mut cookie = format!(
-            "{}={}; Path=/; Max-Age={}; HttpOnly; SameSite=Lax",
+            "{}={token}; Path=/; Max-Age={}; HttpOnly; SameSite=Lax",
             self.settings.cookie,
-            token.as_str(),
             expires.saturating_sub(self.now).div_ceil(SECOND),
         );
         if let Some(domain) = self.domain(request) {
@@ -239,30 +239,32 @@ impl<'a> Gate<'a> {
 
     fn client(&self, request: &impl Request) -> Client {
         let bind = self.settings.bind;
-        let mut network = [0; 9];
-        match request
-            .ip()
-            .filter(|_| bind.network)
-            .map(|ip| ip.to_canonical())
-        {
-            Some(IpAddr::V4(ip)) => {
-                network[0] = 4;
-                network[1..4].copy_from_slice(&ip.octets()[..3]);
-            }
-            Some(IpAddr::V6(ip)) => {
-                network[0] = 6;
-                network[1..].copy_from_slice(&ip.octets()[..8]);
-            }
-            None => {}
-        }
+        let address = if bind.network { request.ip() } else { None };
         let mut hasher = blake3::Hasher::new();
-        hasher.update(&network);
+        hasher.update(&network(address));
         if bind.user_agent {
             hasher.update(request.headers(b"user-agent").next().unwrap_or_default());
         }
         let hash = hasher.finalize();
         std::array::from_fn(|at| hash.as_bytes()[at])
     }
+}
+
+/// The IP version and then the address's /24 or /64, padded with zeros to one length.
+fn network(address: Option<IpAddr>) -> [u8; 9] {
+    let mut network = [0; 9];
+    match address.map(|ip| ip.to_canonical()) {
+        Some(IpAddr::V4(ip)) => {
+            network[0] = 4;
+            network[1..4].copy_from_slice(&ip.octets()[..3]);
+        }
+        Some(IpAddr::V6(ip)) => {
+            network[0] = 6;
+            network[1..].copy_from_slice(&ip.octets()[..8]);
+        }
+        None => {}
+    }
+    network
 }
 
 /// How many zero bits, up to 32, start the SHA-256 of the challenge followed by the nonce.

@@ -10,7 +10,8 @@ mod gate;
 mod page;
 mod token;
 
-pub use captcha::{Captcha, Check, Provider, Ruling};
+pub(crate) use captcha::Provider;
+pub use captcha::{Captcha, Check, Ruling};
 pub use gate::{Answer, Gate, Held, Refusal, Ticket};
 pub(crate) use page::Pages;
 pub use page::{Document, asset};

@@ -11,9 +11,9 @@ use crate::time::Millis;
 
 const VERSION: u8 = 1;
 
-/// A token's length. The page's worker counts on a nonce after it lying in SHA-256's second block.
-const TEXT_LEN: usize = 80;
-const _: () = assert!(size_of::<Token>() * 4 == TEXT_LEN * 3);
+// A token has 80 characters. The page's worker counts on that, for a nonce after it to lie in
+// SHA-256's second block.
+const _: () = assert!(size_of::<Token>() * 4 == 80 * 3);
 
 /// A key for the MAC, which is keyed BLAKE3.
 #[derive(Clone, PartialEq, Eq)]
@@ -48,6 +48,8 @@ pub enum Kind {
 }
 
 impl Kind {
+    pub(crate) const ALL: [Self; 2] = [Self::Work, Self::Captcha];
+
     /// The name of the action that asks for it.
     pub fn action(self) -> &'static str {
         match self {
@@ -66,6 +68,7 @@ pub type IdText = [u8; 2 * size_of::<Id>()];
 /// A hash of what `bind=` names.
 pub(super) type Client = [u8; 14];
 
+/// What a token is good for. It is signed, so that a challenge cannot serve as a pass.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Role {
     Challenge,
@@ -112,18 +115,9 @@ fn tag(secret: &Secret, body: &Body, site: &[u8]) -> [u8; 16] {
     std::array::from_fn(|at| full.as_bytes()[at])
 }
 
-/// A token as it is sent.
-pub(super) struct Text([u8; TEXT_LEN]);
-
-impl Text {
-    pub fn as_str(&self) -> &str {
-        str::from_utf8(&self.0).unwrap_or_default()
-    }
-}
-
 impl Claims {
     /// Signs them for one host or domain.
-    pub fn seal(&self, role: Role, site: &[u8], secret: &Secret) -> Text {
+    pub fn seal(&self, role: Role, site: &[u8], secret: &Secret) -> String {
         let body = Body {
             version: VERSION,
             purpose: purpose(role, self.kind),
@@ -133,10 +127,7 @@ impl Claims {
             expires: self.expires.to_be_bytes(),
         };
         let tag = tag(secret, &body, site);
-        let mut text = [0; TEXT_LEN];
-        // It fits: see the assertion at `TEXT_LEN`.
-        let _ = URL_SAFE_NO_PAD.encode_slice(bytemuck::bytes_of(&Token { body, tag }), &mut text);
-        Text(text)
+        URL_SAFE_NO_PAD.encode(bytemuck::bytes_of(&Token { body, tag }))
     }
 
     /// The claims of a token that one of `secrets` signed for this role and site, and which did.
@@ -147,7 +138,7 @@ impl Claims {
         if length != Ok(size_of::<Token>()) || body.version != VERSION {
             return None;
         }
-        let mut kinds = [Kind::Work, Kind::Captcha].into_iter();
+        let mut kinds = Kind::ALL.into_iter();
         let kind = kinds.find(|&kind| purpose(role, kind) == body.purpose)?;
         let signed = |secret| constant_time_eq_n(&tag(secret, body, site), &token.tag);
         let signer = secrets.iter().position(signed)?;

@@ -59,19 +59,7 @@ impl Hello {
         body.vector8().ok_or(BadLength(Part::Compression))?;
 
         let extensions_at = codes.len();
-        let mut contents = Contents::default();
-        // Before TLS 1.3, a hello may end here.
-        if !body.is_empty() {
-            let mut list = body.vector16().ok_or(BadLength(Part::Extensions))?;
-            while !list.is_empty() {
-                let extension = list.u16().zip(list.vector16());
-                let (kind, data) = extension.ok_or(BadLength(Part::Extensions))?;
-                contents.keep(kind, data)?;
-                if !is_grease(kind) {
-                    codes.push(kind);
-                }
-            }
-        }
+        let contents = read_extensions(&mut body, &mut codes)?;
         if !body.is_empty() || !message.is_empty() {
             return Err(TrailingBytes);
         }
@@ -80,12 +68,8 @@ impl Hello {
         codes.extend(code_list(SUPPORTED_GROUPS, contents.groups)?);
         let point_formats_at = codes.len();
         let formats = decode(EC_POINT_FORMATS, contents.point_formats, Cursor::vector8)?;
-        codes.extend(
-            formats
-                .into_iter()
-                .flat_map(Cursor::rest)
-                .map(|&f| f.into()),
-        );
+        let formats = formats.map(Cursor::rest).unwrap_or_default();
+        codes.extend(formats.iter().copied().map(u16::from));
         let signatures_at = codes.len();
         codes.extend(code_list(SIGNATURE_ALGORITHMS, contents.signatures)?);
         let highest_version = decode(SUPPORTED_VERSIONS, contents.versions, |data| {
@@ -136,6 +120,28 @@ pub(super) fn body_len(message: &mut Cursor<'_>) -> Result<usize, HelloError> {
         len @ ..=MAX_BODY => Ok(len),
         len => Err(TooLong(len)),
     }
+}
+
+/// Reads the list of extensions, and adds their types to `codes`.
+fn read_extensions<'a>(
+    body: &mut Cursor<'a>,
+    codes: &mut Codes,
+) -> Result<Contents<'a>, HelloError> {
+    let mut contents = Contents::default();
+    // Before TLS 1.3, a hello may end without it.
+    if body.is_empty() {
+        return Ok(contents);
+    }
+    let mut list = body.vector16().ok_or(BadLength(Part::Extensions))?;
+    while !list.is_empty() {
+        let kind = list.u16().ok_or(BadLength(Part::Extensions))?;
+        let data = list.vector16().ok_or(BadLength(Part::Extensions))?;
+        contents.keep(kind, data)?;
+        if !is_grease(kind) {
+            codes.push(kind);
+        }
+    }
+    Ok(contents)
 }
 
 /// The extensions that a fingerprint looks inside.

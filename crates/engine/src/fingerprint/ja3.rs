@@ -6,7 +6,6 @@ use arrayvec::ArrayString;
 use md5::{Digest, Md5};
 
 use super::hello::Hello;
-use super::hex_digits;
 
 /// An MD5 sum in hex.
 pub(super) const HASH_LEN: usize = 32;
@@ -34,6 +33,7 @@ pub(super) fn text(hello: &Hello, extensions: &[u16]) -> String {
 /// The MD5 sum of [`text`].
 pub(super) fn hash(hello: &Hello, extensions: &[u16]) -> ArrayString<HASH_LEN> {
     let mut hash = ArrayString::new();
-    hex_digits(&Md5::digest(text(hello, extensions))).for_each(|digit| hash.push(digit));
+    // It fits: see `HASH_LEN`.
+    let _ = write!(hash, "{:x}", Md5::digest(text(hello, extensions)));
     hash
 }

@@ -94,14 +94,6 @@ fn sorted(codes: &[u16]) -> Codes {
     codes
 }
 
-/// Two lower-case hex digits for each byte.
-fn hex_digits(bytes: &[u8]) -> impl Iterator<Item = char> {
-    bytes
-        .iter()
-        .flat_map(|byte| [byte >> 4, byte & 0x0f])
-        .filter_map(|nibble| char::from_digit(nibble.into(), 16))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
