@@ -18,7 +18,7 @@ fuzz_target!(|data: &[u8]| {
     for bytes in [data, &spliced] {
         match Model::from_bytes(bytes) {
             Ok(model) => assert_eq!(model, known),
-            Err(cause) => assert!(!cause.contains(char::is_control), "{cause:?}"),
+            Err(cause) => assert!(!cause.to_string().contains(char::is_control), "{cause:?}"),
         }
     }
 

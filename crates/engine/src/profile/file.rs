@@ -9,6 +9,36 @@ use crate::policy::definition;
 const FORMAT: &str = "tidegate model";
 const VERSION: u64 = 1;
 
+/// Why some bytes are no model that this release can use. Each message is one line.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ModelError {
+    /// They are no text.
+    #[error("it is not UTF-8 text")]
+    NotText,
+    /// They are not the JSON that a model is, for this reason.
+    #[error("it is damaged or no model: {0}")]
+    Malformed(String),
+    /// They name another format.
+    #[error("its format is not \"{FORMAT}\"")]
+    Foreign,
+    /// Another release wrote them.
+    #[error("it has version {0}, and this tidegate reads version {VERSION}")]
+    Version(u64),
+    /// They have a value that no fit gives.
+    #[error("it is damaged: a value is out of range or out of place")]
+    Unsound,
+    /// They are not what was written.
+    #[error("it is damaged or was edited: its values do not match its checksum")]
+    Changed,
+}
+
+impl From<serde_json::Error> for ModelError {
+    fn from(error: serde_json::Error) -> Self {
+        // The message may quote the file.
+        Self::Malformed(error.to_string().replace(char::is_control, " "))
+    }
+}
+
 /// What every version starts with.
 #[derive(Deserialize)]
 struct Header {
@@ -37,33 +67,25 @@ impl Model {
         serde_json::to_string_pretty(&file).expect("it has no map") + "\n"
     }
 
-    /// Reads a file's bytes. The error is one line that says what is wrong with them.
-    pub fn from_bytes(bytes: &[u8]) -> Result<Self, String> {
-        let text = str::from_utf8(bytes).map_err(|_| "it is not UTF-8 text")?;
+    /// Reads a file's bytes.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, ModelError> {
+        let text = str::from_utf8(bytes).map_err(|_| ModelError::NotText)?;
         let text = text.trim_start_matches('\u{feff}');
-        let damaged = |error: serde_json::Error| {
-            format!("it is damaged or no model: {error}").replace(char::is_control, " ")
-        };
-        let header: Header = serde_json::from_str(text).map_err(damaged)?;
+        let header: Header = serde_json::from_str(text)?;
         if header.format != FORMAT {
-            return Err(format!("its format is not \"{FORMAT}\""));
+            return Err(ModelError::Foreign);
         }
         if header.version != VERSION {
-            let version = header.version;
-            return Err(format!(
-                "it has version {version}, and this tidegate reads version {VERSION}"
-            ));
+            return Err(ModelError::Version(header.version));
         }
-        let File {
-            model, checksum, ..
-        } = serde_json::from_str(text).map_err(damaged)?;
-        if !model.is_sound() {
-            return Err("it is damaged: a value is out of range or out of place".into());
+        let file: File = serde_json::from_str(text)?;
+        if !file.model.is_sound() {
+            return Err(ModelError::Unsound);
         }
-        if !checksum.eq_ignore_ascii_case(&model.checksum()) {
-            return Err("it is damaged or was edited: its values do not match its checksum".into());
+        if !file.checksum.eq_ignore_ascii_case(&file.model.checksum()) {
+            return Err(ModelError::Changed);
         }
-        Ok(model)
+        Ok(file.model)
     }
 
     /// Within these bounds every score is a number.
@@ -77,14 +99,16 @@ impl Model {
     }
 
     fn checksum(&self) -> String {
-        let (profile, exact) = (&self.profile, |scale: f32| u64::from(scale.to_bits()));
-        let terms = (self.terms.iter()).flat_map(|term| [term.usual.into(), exact(term.unit)]);
-        let numbers = terms.chain([profile.window, self.sources.into(), exact(self.midpoint)]);
-        let numbers = numbers.map(|number| number.to_string()).collect();
+        let mut numbers: Vec<u64> = Vec::new();
+        for term in &self.terms {
+            numbers.extend([term.usual, term.unit.to_bits()].map(u64::from));
+        }
+        numbers.push(self.profile.window);
+        numbers.extend([self.sources, self.midpoint.to_bits()].map(u64::from));
         hex::encode(definition(&[
-            profile.key.clone(),
-            profile.sensitive.clone(),
-            numbers,
+            self.profile.key.clone(),
+            self.profile.sensitive.clone(),
+            numbers.iter().map(u64::to_string).collect(),
         ]))
     }
 }

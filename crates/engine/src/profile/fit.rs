@@ -20,8 +20,11 @@ impl Model {
 
     /// Takes the features that each source had at its requests. `None` if there are too few.
     pub fn fit(profile: Settings, sources: &[&[Features]]) -> Option<Self> {
-        let busiest = (sources.iter()).filter_map(|seen| seen.iter().max_by_key(|at| at.requests));
-        let mut visitors = Vec::from_iter(busiest);
+        // Each source as it was at its busiest.
+        let mut visitors: Vec<_> = sources
+            .iter()
+            .filter_map(|seen| seen.iter().max_by_key(|at| at.requests))
+            .collect();
         if visitors.len() < Self::MIN_SOURCES {
             return None;
         }
@@ -29,15 +32,9 @@ impl Model {
             visitors.retain(|at| at.requests >= VISITOR);
         }
         let terms = Trait::ALL.map(|feature| {
-            let mut values = Vec::from_iter(visitors.iter().map(|at| at.get(feature)));
-            values.sort_unstable();
-            let usual = match feature {
-                Trait::Requests => values[values.len() / 2],
-                _ => (values.iter().sum::<u32>() as f32 / values.len() as f32).round() as u32,
-            };
             let mut term = Term {
                 feature,
-                usual,
+                usual: usual(feature, &visitors),
                 unit: LEAST_UNIT,
             };
             term.unit = rare_peak(sources, |at| term.excess(at)).max(LEAST_UNIT);
@@ -52,6 +49,16 @@ impl Model {
         model.midpoint = rare_peak(sources, |at| model.bits(at)).max(LEAST_MIDPOINT);
         Some(model)
     }
+}
+
+/// The median of the requests, which have no upper bound, and the mean of a share.
+fn usual(feature: Trait, visitors: &[&Features]) -> u32 {
+    let mut values: Vec<_> = visitors.iter().map(|at| at.get(feature)).collect();
+    if feature == Trait::Requests {
+        values.sort_unstable();
+        return values[values.len() / 2];
+    }
+    (values.iter().sum::<u32>() as f32 / values.len() as f32).round() as u32
 }
 
 /// The value that only one source in [`RARE`] ever exceeds, to two decimals.

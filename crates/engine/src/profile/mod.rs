@@ -12,6 +12,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+pub use file::ModelError;
 pub use model::{Model, Reason};
 pub(crate) use trace::{Sighting, Trace};
 
@@ -186,6 +187,7 @@ impl Profile {
 
 #[rustfmt::skip]
 fn is_static(extension: &[u8]) -> bool {
+    // The longest below is "woff2".
     let mut lower = [0; 5];
     let Some(lower) = lower.get_mut(..extension.len()) else {
         return false;

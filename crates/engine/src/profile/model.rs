@@ -98,17 +98,21 @@ impl Model {
         let bits = self.terms.map(|term| term.odds(features).log2());
         let per_bit = f64::from(self.score(features)) / bits.iter().sum::<f64>();
         // Rounding the running sum keeps the total exact.
-        let (mut reasons, mut sum, mut given) = (Vec::new(), 0.0, 0);
+        let mut sum = 0.0;
+        let mut given = 0;
+        let mut reasons = Vec::new();
         for (term, bits) in self.terms.iter().zip(bits) {
             sum += bits;
             let points = (sum * per_bit).round() as u8 - given;
             given += points;
-            reasons.extend((points > 0).then(|| Reason {
-                feature: term.feature,
-                value: features.get(term.feature),
-                usual: term.usual,
-                points,
-            }));
+            if points > 0 {
+                reasons.push(Reason {
+                    feature: term.feature,
+                    value: features.get(term.feature),
+                    usual: term.usual,
+                    points,
+                });
+            }
         }
         reasons.sort_by_key(|reason| std::cmp::Reverse(reason.points));
         reasons

@@ -12,9 +12,10 @@ use super::Features;
 use crate::table::{Books, CellId, KeyId, Kind, Note, Shard};
 use crate::time::{Millis, SECOND};
 
+/// As many as fit into the two notes.
 const SLICES: u64 = 4;
 
-/// A slice's shares are those of its first so many requests.
+/// A slice's shares are those of its first so many requests, since it counts them in 16 bits.
 const SAMPLE: u32 = u16::MAX as u32;
 
 /// Each gap makes up this part of the regularity, which takes 13 equal ones to reach 90.
@@ -64,6 +65,7 @@ struct Statistics {
     regularity: u16,
 }
 
+/// The first half of the [`Statistics`], which are too large for one note.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Front([u64; 4]);
@@ -151,6 +153,7 @@ impl Trace {
             last,
             window,
         };
+        // Slices that have begun since the last request still hold what they had a window ago.
         let (newest, current) = (trace.number(last), trace.number(now));
         for number in newest..current.min(newest + SLICES) {
             *trace.slice(number + 1) = Slice::zeroed();
@@ -165,6 +168,7 @@ impl Trace {
         *shard.note_mut(id) = Back(back);
     }
 
+    /// The number of the slice that a moment lies in.
     fn number(&self, time: Millis) -> u64 {
         time / (self.window / SLICES)
     }
@@ -192,6 +196,7 @@ impl Trace {
 
     #[inline]
     fn add(&mut self, sighting: Sighting, now: Millis) {
+        // The path moves to the front, and those that were before it move back by one.
         let (mut carried, mut novel) = (sighting.path, true);
         for place in &mut self.statistics.paths {
             carried = std::mem::replace(place, carried);
