@@ -18,23 +18,44 @@ pub type Block = Rc<dyn AsRef<[AtomicU64]>>;
 
 /// Each row has this many copies, so that workers rarely write to the same cache line.
 const STRIPES: usize = 8;
-/// In a policy's row: the passes, each action, and each action of a dry run.
+/// The words in one copy: two cache lines.
 const WORDS: usize = 16;
-const ACTIONS: usize = Action::NAMES.len();
+
+// In a policy's row: the passes, then each action, then each action of a dry run.
+const PASSES: usize = 0;
+const ACTIONS: usize = 1;
+const REHEARSALS: usize = ACTIONS + Action::NAMES.len();
+const _: () = assert!(REHEARSALS + Action::NAMES.len() <= WORDS);
 
 #[derive(Clone)]
-struct Row(Block, usize);
+struct Row {
+    block: Block,
+    /// Which of the block's rows it is.
+    number: usize,
+}
 
 impl Row {
     #[inline]
     fn word(&self, stripe: usize, index: usize) -> &AtomicU64 {
-        &(*self.0).as_ref()[(self.1 * STRIPES + stripe % STRIPES) * WORDS + index]
+        let copy = self.number * STRIPES + stripe % STRIPES;
+        &(*self.block).as_ref()[copy * WORDS + index]
+    }
+
+    #[inline]
+    fn add(&self, worker: usize, index: usize) {
+        self.word(worker, index).fetch_add(1, Relaxed);
     }
 
     fn total(&self, index: usize) -> u64 {
         (0..STRIPES)
             .map(|stripe| self.word(stripe, index).load(Relaxed))
             .sum()
+    }
+
+    /// Each action's name with its total, for the words from `first` on.
+    fn by_action(&self, first: usize) -> impl Iterator<Item = (&'static str, u64)> {
+        let totals = (first..).map(|index| self.total(index));
+        Action::NAMES.into_iter().zip(totals)
     }
 }
 
@@ -52,10 +73,11 @@ pub enum Occasion {
 }
 
 impl Occasion {
+    /// Its word in the general row.
     fn index(self) -> usize {
         match self {
-            Self::Issued(kind) => usize::from(kind == Kind::Captcha),
-            Self::Solved(kind) => 2 + usize::from(kind == Kind::Captcha),
+            Self::Issued(kind) => kind as usize,
+            Self::Solved(kind) => 2 + kind as usize,
             Self::Ruled(order) => 4 + order as usize,
             Self::Refused => 6,
         }
@@ -78,12 +100,18 @@ impl Meters {
         let rows = old.iter().flat_map(|old| &old.policies);
         let known: HashMap<_, _> = rows.map(|(name, row)| (name.as_str(), row)).collect();
         let names = || roster.policies().map(|(_, policy)| policy.name());
+        // One more for the general row, which also keeps the block from being empty.
         let wanted = 1 + names().filter(|name| !known.contains_key(name)).count();
-        let (block, mut taken) = (allocate(wanted * STRIPES * WORDS)?, 0);
+        let block = allocate(wanted * STRIPES * WORDS)?;
+        let mut taken = 0;
         let mut row = |known: Option<&Row>| {
             known.cloned().unwrap_or_else(|| {
+                let row = Row {
+                    block: block.clone(),
+                    number: taken,
+                };
                 taken += 1;
-                Row(block.clone(), taken - 1)
+                row
             })
         };
         Some(Self {
@@ -103,22 +131,20 @@ impl Meters {
         action: Option<&Action>,
         dry_run: bool,
     ) {
-        let (row, mut index) = (
-            &self.policies[policy.0].1,
-            action.map_or(0, |it| 1 + usize::from(it.severity())),
-        );
-        if dry_run && index > 0 {
-            row.word(worker, ACTIONS + index).fetch_add(1, Relaxed);
-            index = 0;
+        let row = self.row(policy);
+        match action.map(|action| usize::from(action.severity())) {
+            None => row.add(worker, PASSES),
+            Some(action) if dry_run => {
+                row.add(worker, REHEARSALS + action);
+                row.add(worker, PASSES);
+            }
+            Some(action) => row.add(worker, ACTIONS + action),
         }
-        row.word(worker, index).fetch_add(1, Relaxed);
     }
 
     /// Counts something that belongs to no policy.
     pub fn note(&self, worker: usize, occasion: Occasion) {
-        self.general
-            .word(worker, occasion.index())
-            .fetch_add(1, Relaxed);
+        self.general.add(worker, occasion.index());
     }
 
     pub(crate) fn total(&self, occasion: Occasion) -> u64 {
@@ -130,13 +156,8 @@ impl Meters {
         &self,
         policy: PolicyIndex,
     ) -> impl Iterator<Item = (&'static str, u64)> {
-        let (row, names) = (
-            &self.policies[policy.0].1,
-            ["pass"].into_iter().chain(Action::NAMES),
-        );
-        names
-            .enumerate()
-            .map(|(index, name)| (name, row.total(index)))
+        let row = self.row(policy);
+        std::iter::once(("pass", row.total(PASSES))).chain(row.by_action(ACTIONS))
     }
 
     /// What it would have done while it was a dry run.
@@ -144,9 +165,11 @@ impl Meters {
         &self,
         policy: PolicyIndex,
     ) -> impl Iterator<Item = (&'static str, u64)> {
-        let (row, names) = (&self.policies[policy.0].1, Action::NAMES.into_iter());
-        names
-            .enumerate()
-            .map(|(index, name)| (name, row.total(1 + ACTIONS + index)))
+        self.row(policy).by_action(REHEARSALS)
+    }
+
+    #[inline]
+    fn row(&self, policy: PolicyIndex) -> &Row {
+        &self.policies[policy.0].1
     }
 }

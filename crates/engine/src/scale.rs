@@ -57,14 +57,18 @@ impl Factor {
     /// That of the first line which applies.
     pub fn in_force(lines: &[ScaleLine], wall: Millis) -> Self {
         let applies = |line: &&ScaleLine| line.when.as_ref().is_none_or(|when| when.covers(wall));
-        (lines.iter().find(applies)).map_or(Self::Fixed(Scale::ONE), |line| line.factor)
+        match lines.iter().find(applies) {
+            Some(line) => line.factor,
+            None => Self::Fixed(Scale::ONE),
+        }
     }
 
     /// A variable that is no positive number means 1.
     pub fn read(self, request: &impl Request) -> Scale {
         match self {
             Self::Fixed(scale) => scale,
-            Self::Variable(id) => (request.variable(id))
+            Self::Variable(id) => request
+                .variable(id)
                 .and_then(|text| decimal(str::from_utf8(text).ok()?))
                 .filter(|&factor| factor > 0.0)
                 .map_or(Scale::ONE, Scale::new),

@@ -62,7 +62,8 @@ impl Schedule {
             self.days[date.weekday().to_monday_zero_offset() as usize]
                 && (self.dates.is_empty() || self.dates.iter().any(|dates| dates.contains(&date)))
         };
-        let (today, yesterday) = (on(local.date()), local.date().yesterday().is_ok_and(on));
+        let today = on(local.date());
+        let yesterday = local.date().yesterday().is_ok_and(on);
         self.hours.iter().any(|&Hours { first, last }| {
             if first <= last {
                 today && (first..=last).contains(&minute)

@@ -2,7 +2,7 @@
 
 use super::Desk;
 use super::survey::Among;
-use crate::limiter::{Range, Stuck};
+use crate::limiter::Stuck;
 use crate::roster::Subject;
 use crate::table::{Host, Usage};
 
@@ -16,11 +16,12 @@ pub(super) struct Census {
 
 impl<H: Host> Desk<'_, H> {
     pub(super) async fn census(&self) -> Result<Census, Stuck> {
-        let (mut holds, mut ranges) = (vec![0; self.roster.len()], [0; 2]);
+        let mut holds = vec![0; self.roster.len()];
+        let mut ranges = [0; 2];
         self.survey(self.shards(), Among::Held, |found| match found.subject {
             Subject::Policy(index) => holds[index.0] += u64::from(found.top_hold().is_some()),
             _ => {
-                if let Some((_, ruling)) = Range::read(found.shard, found.id, found.now.monotonic) {
+                if let Some((_, ruling)) = found.range() {
                     ranges[ruling.order as usize] += 1;
                 }
             }

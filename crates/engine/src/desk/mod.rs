@@ -10,7 +10,6 @@ mod courier;
 mod metrics;
 pub mod model;
 mod state;
-mod state_file;
 mod survey;
 
 use std::cell::Cell;
@@ -19,15 +18,18 @@ use std::task::{Context, Poll, Waker};
 
 pub use api::{Answer, Call, MAX_BODY_BYTES};
 pub use courier::{Courier, Trouble};
-pub use state::State;
-pub use state_file::Unreadable;
+pub use state::{State, Unreadable};
 
-use crate::limiter::Limiter;
+use crate::limiter::{Limiter, Order};
 use crate::meters::Meters;
 use crate::roster::Roster;
 use crate::time::Now;
 
-/// A slice ends once it has read this many records, or done as much other work.
+/// In the order that they are shown.
+const ORDERS: [Order; 2] = [Order::Block, Order::Allow];
+
+/// A slice ends once it has read this many records, or done as much other work. `benches/desk.rs`
+/// checks that this takes at most 3 ms.
 const SLICE: usize = 6000;
 
 /// What the jobs work with.
@@ -84,11 +86,9 @@ impl<'a, T> Task<'a, T> {
 
     /// Runs one slice. Once it has given the result, it must not be called again.
     pub fn step(&mut self) -> Option<T> {
-        match self
-            .0
-            .as_mut()
-            .poll(&mut Context::from_waker(Waker::noop()))
-        {
+        // A job waits for nothing but its next slice, so nobody needs waking.
+        let mut context = Context::from_waker(Waker::noop());
+        match self.0.as_mut().poll(&mut context) {
             Poll::Ready(result) => Some(result),
             Poll::Pending => None,
         }

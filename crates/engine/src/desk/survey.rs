@@ -2,14 +2,16 @@
 
 use std::ops::Range;
 
+use ipnet::IpNet;
+
 use super::Desk;
 use crate::key::{Key, KeyText};
 use crate::ladder::Climb;
-use crate::limiter::Stuck;
+use crate::limiter::{self, Ruling, Stuck};
 use crate::policy::{Mode, Policy};
 use crate::roster::{PolicyIndex, Roster, Subject};
 use crate::scale::{Factor, Scale};
-use crate::table::{CellId, Effect, Host, Shard};
+use crate::table::{CellId, Effect, Hold, Host, Shard};
 use crate::time::{Millis, Now};
 
 /// What locking a shard and walking its buckets costs, in records.
@@ -17,6 +19,7 @@ const SHARD_WORK: usize = 30;
 /// What a record adds whose text a job may have to write or read.
 const TEXT_WORK: usize = 5;
 
+/// Which records a survey shows. Ranges count as held.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Among {
     All,
@@ -62,6 +65,7 @@ impl<H: Host> Desk<'_, H> {
         Ok(())
     }
 
+    /// Returns how much work it was.
     fn survey_shard(
         &self,
         shard: &mut Shard,
@@ -72,7 +76,9 @@ impl<H: Host> Desk<'_, H> {
         if shard.keys == 0 || among == Among::Held && shard.held == 0 {
             return 1;
         }
-        let (roster, records, removals) = (self.roster, shard.records(), shard.removals);
+        let roster = self.roster;
+        let records = shard.records();
+        let removals = shard.removals;
         let mut work = SHARD_WORK + records.len();
         for &id in &records {
             let record = *shard.record(id);
@@ -85,8 +91,11 @@ impl<H: Host> Desk<'_, H> {
                 continue;
             }
             let key = || roster.locate(record.book, record.id);
-            let gone = shard.removals != removals && shard.find(key()) != Some(id);
-            let Some(subject) = roster.subject(record.book).filter(|_| !gone) else {
+            // An earlier visit may have removed it, or made room at its cost.
+            if shard.removals != removals && shard.find(key()) != Some(id) {
+                continue;
+            }
+            let Some(subject) = roster.subject(record.book) else {
                 continue;
             };
             if let Subject::Policy(index) = subject
@@ -115,7 +124,8 @@ impl<H: Host> Desk<'_, H> {
 
     /// The factor on a policy's thresholds, apart from what a variable adds for each request.
     pub(super) fn scale(&self, index: PolicyIndex) -> Scale {
-        let (entry, now) = (self.roster.entry(index), self.now());
+        let entry = self.roster.entry(index);
+        let now = self.now();
         self.limiter.tune(self.roster, now.monotonic);
         let written = match Factor::in_force(&entry.policy.scales, now.wall) {
             Factor::Fixed(scale) => scale,
@@ -124,6 +134,11 @@ impl<H: Host> Desk<'_, H> {
         let adapted = self.limiter.adapted(self.roster, index, now.monotonic);
         written.times(entry.tuning.get().scale).times(adapted)
     }
+}
+
+/// A policy's mode with its override, as of the last time that the roster was tuned.
+pub(super) fn mode_in_force(roster: &Roster, index: PolicyIndex) -> Mode {
+    roster.entry(index).tuning.get().mode
 }
 
 impl<'a> Found<'a> {
@@ -146,23 +161,31 @@ impl<'a> Found<'a> {
 
     /// `None` for a key that was not busy enough to have its text stored.
     pub fn text(&self) -> Option<KeyText> {
-        (self.key()?).stored_text(self.shard.record(self.id).id, || self.shard.label(self.id))
+        let id = self.shard.record(self.id).id;
+        self.key()?.stored_text(id, || self.shard.label(self.id))
+    }
+
+    /// What it says, if it is a range's record.
+    pub fn range(&self) -> Option<(IpNet, Ruling)> {
+        limiter::Range::read(self.shard, self.id, self.now.monotonic)
+    }
+
+    /// The running holds that the key has earned outside a dry run, each with its step.
+    pub fn earned_holds(&self) -> impl Iterator<Item = (u8, Hold)> {
+        let holds = (0..).zip(self.shard.holds(self.id));
+        holds.filter(|(_, hold)| hold.is_running() && !hold.has(Effect::Rehearses))
     }
 
     /// The key's highest hold, if its policy enforces that now.
     pub fn top_hold(&self) -> Option<TopHold> {
         let (index, _) = self.policy()?;
-        if self.roster.entry(index).tuning.get().mode != Mode::Enforce {
+        if mode_in_force(self.roster, index) != Mode::Enforce {
             return None;
         }
-        let holds = (0..).zip(self.shard.holds(self.id));
-        let own = holds.filter(|(_, hold)| hold.is_running() && !hold.has(Effect::Rehearses));
-        let manual = self
-            .shard
-            .manual_hold(self.id)
-            .map(|hold| (hold.order(), hold));
-        let (step, hold) = own
-            .chain(manual)
+        let manual = self.shard.manual_hold(self.id);
+        let (step, hold) = self
+            .earned_holds()
+            .chain(manual.map(|hold| (hold.order(), hold)))
             .max_by_key(|&(step, hold)| (step, hold.end()))?;
         Some(TopHold {
             step,
@@ -174,11 +197,8 @@ impl<'a> Found<'a> {
     /// Where the key stands, for a request that has not come yet.
     pub fn climb(&mut self, index: PolicyIndex, scale: Scale) -> Climb {
         let record = self.shard.record(self.id);
-        let mut climb = Climb::onlooker(
-            self.roster,
-            index,
-            self.roster.locate(record.book, record.id),
-        );
+        let key = self.roster.locate(record.book, record.id);
+        let mut climb = Climb::onlooker(self.roster, index, key);
         climb.scale = scale;
         climb.assess(self.roster, self.shard, self.now);
         climb.expect_match(self.roster.policy(index), self.shard);

@@ -4,10 +4,12 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use ipnet::IpNet;
 
+use super::call::duration;
 use super::target::{Named, Target};
-use super::{Answer, Result, duration, invalid, no_room};
+use super::{Answer, Call, Result, invalid, no_room};
 use crate::config::choice;
-use crate::desk::{Desk, model};
+use crate::desk::survey::mode_in_force;
+use crate::desk::{Desk, ORDERS, model};
 use crate::limiter::{Order, Ruling};
 use crate::policy::{Action, Mode};
 use crate::table::{Hold, Host};
@@ -16,24 +18,14 @@ use crate::time::Millis;
 /// The most ranges that may be set at once.
 const MAX_RANGES: u64 = 100_000;
 
-/// A single address is shown without its prefix, as in a key.
-pub(super) fn range_text(net: IpNet) -> String {
-    match net.prefix_len() == net.max_prefix_len() {
-        true => net.addr().to_string(),
-        false => net.to_string(),
-    }
-}
-
 impl<H: Host> Desk<'_, H> {
     pub(super) async fn hold(&self, wanted: model::NewHold) -> Result {
-        let target = self.target([wanted.ip, wanted.policy, wanted.key]).await?;
+        let target = self.target(wanted.ip, wanted.policy, wanted.key).await?;
         let Some(length) = &wanted.r#for else {
             return invalid("\"for\" is missing, expected a duration such as \"1h\"");
         };
-        let (end, action) = (
-            self.now().monotonic + duration(length)?,
-            wanted.action.unwrap_or("block".into()),
-        );
+        let end = self.now().monotonic + duration(length)?;
+        let action = wanted.action.unwrap_or("block".into());
         let (policy, key) = match &target {
             &Target::Network(net) => {
                 self.hold_range(net, &action, end).await?;
@@ -41,72 +33,75 @@ impl<H: Host> Desk<'_, H> {
             }
             Target::Key(named) => {
                 self.hold_key(named, &action, end)?;
-                (
-                    Some(self.roster.policy(named.policy).name.clone()),
-                    named.text.to_string(),
-                )
+                let policy = self.roster.policy(named.policy);
+                (Some(policy.name.clone()), named.text.to_string())
             }
         };
-        let allowed = self
-            .ranges(&target)
-            .into_iter()
-            .find(|range| range.action == Order::Allow);
-        let warning = allowed.filter(|_| action != Order::Allow.name()).map(
-            |model::Range { ip, until, .. }| {
-                format!(
-                    "this has no effect while {} is allowed, which is until {until}",
-                    range_text(ip)
-                )
-            },
-        );
-        let until = model::time(end, self.now());
+        let warning = self.outranked_warning(&target, &action);
         let hold = model::Hold {
             policy,
             key,
             action,
-            until,
+            until: model::time(end, self.now()),
             manual: true,
         };
         Ok(Answer::json(201, &model::Added { hold, warning }))
     }
 
-    async fn hold_range(&self, net: IpNet, action: &str, end: Millis) -> Result<()> {
-        let order = choice(
-            "action",
-            action,
-            &[Order::Block, Order::Allow].map(|order| (order.name(), order)),
-        )?;
-        let (limiter, roster) = (self.limiter, self.roster);
-        if limiter.zone().board().ranges.load(Relaxed) >= MAX_RANGES {
-            let in_force: u64 = self.census().await?.ranges.iter().sum();
-            limiter
-                .zone()
-                .board()
-                .ranges
-                .store(in_force.max(1), Relaxed);
-            let is_new = !(limiter.ranges_around(roster, net, self.now().monotonic))
-                .any(|(own, _)| own == net);
-            if in_force >= MAX_RANGES && is_new {
-                let message = format!(
-                    "{MAX_RANGES} ranges are set, which is the most; a list file takes millions"
-                );
-                return Err(Answer::error(507, message));
-            }
+    /// An allowed range outranks every ban within it.
+    fn outranked_warning(&self, target: &Target, action: &str) -> Option<String> {
+        if action == Order::Allow.name() {
+            return None;
         }
-        let is_set = limiter.set_range(roster, net, Ruling { order, end }, self.now().monotonic)?;
-        is_set.then_some(()).ok_or_else(no_room)?;
-        Ok(self.announce(roster.range_key(net))?)
+        let mut ranges = self.ranges(target).into_iter();
+        let allowed = ranges.find(|range| range.action == Order::Allow)?;
+        Some(format!(
+            "this has no effect while {} is allowed, which is until {}",
+            range_text(allowed.ip),
+            allowed.until
+        ))
+    }
+
+    async fn hold_range(&self, net: IpNet, action: &str, end: Millis) -> Result<()> {
+        let order = choice("action", action, &ORDERS.map(|order| (order.name(), order)))?;
+        self.check_range_quota(net).await?;
+        let ruling = Ruling { order, end };
+        let now = self.now().monotonic;
+        if !self.limiter.set_range(self.roster, net, ruling, now)? {
+            return Err(no_room());
+        }
+        Ok(self.announce(self.roster.range_key(net))?)
+    }
+
+    async fn check_range_quota(&self, net: IpNet) -> Result<()> {
+        let count = &self.limiter.zone().board().ranges;
+        if count.load(Relaxed) < MAX_RANGES {
+            return Ok(());
+        }
+        // That count includes those that have run out. Zero would have requests skip the lookup,
+        // though another worker may just have set a range.
+        let in_force: u64 = self.census().await?.ranges.iter().sum();
+        count.store(in_force.max(1), Relaxed);
+        let now = self.now().monotonic;
+        let mut around = self.limiter.ranges_around(self.roster, net, now);
+        if in_force < MAX_RANGES || around.any(|(own, _)| own == net) {
+            return Ok(());
+        }
+        let message =
+            format!("{MAX_RANGES} ranges are set, which is the most; a list file takes millions");
+        Err(Answer::error(507, message))
     }
 
     fn hold_key(&self, named: &Named, action: &str, end: Millis) -> Result<()> {
-        let (now, entry) = (self.now().monotonic, self.roster.entry(named.policy));
-        let policy = &entry.policy;
-        let steps = Action::NAMES
+        let now = self.now().monotonic;
+        let policy = self.roster.policy(named.policy);
+        let steps: Vec<_> = Action::NAMES
             .into_iter()
-            .filter_map(|name| Some((name, policy.step_with(name)?)));
-        let step = choice("action", action, &Vec::from_iter(steps))?;
+            .filter_map(|name| Some((name, policy.step_with(name)?)))
+            .collect();
+        let step = choice("action", action, &steps)?;
         self.limiter.tune(self.roster, now);
-        if entry.tuning.get().mode != Mode::Enforce {
+        if mode_in_force(self.roster, named.policy) != Mode::Enforce {
             let message = format!(
                 "policy \"{}\" is not enforced, so a hold would have no effect",
                 policy.name
@@ -128,14 +123,16 @@ impl<H: Host> Desk<'_, H> {
         Ok(())
     }
 
-    pub(super) async fn release(&self, words: [Option<String>; 3]) -> Result {
-        let target = self.target(words).await?;
-        let (mut released, mut cleared) = (0, 0);
+    pub(super) async fn release(&self, call: &Call) -> Result {
+        let target = self.queried_target(call).await?;
+        let mut released = 0;
+        let mut cleared = 0;
         let releasing = self.begin_release(self.releases(&target))?;
         if let Target::Network(net) = target {
             let now = self.now().monotonic;
-            let around = self.limiter.ranges_around(self.roster, net, now);
-            around.for_each(|(_, ruling)| releasing.outlast(ruling.end));
+            for (_, ruling) in self.limiter.ranges_around(self.roster, net, now) {
+                releasing.outlast(ruling.end);
+            }
             released += u64::from(self.limiter.remove_range(self.roster, net, now)?);
         }
         self.visit(&target, |found| {
@@ -146,18 +143,25 @@ impl<H: Host> Desk<'_, H> {
         .await?;
         if let Target::Key(named) = &target {
             for &key in &named.records {
-                (self.limiter).with_shard(key, |shard| releasing.clear_in_store(shard, key))?;
+                self.limiter
+                    .with_shard(key, |shard| releasing.clear_in_store(shard, key))?;
             }
         }
         releasing.finish();
-        let ranges = self.ranges(&target);
-        Ok(Answer::json(
-            200,
-            &model::Released {
-                released,
-                cleared,
-                ranges,
-            },
-        ))
+        let outcome = model::Released {
+            released,
+            cleared,
+            ranges: self.ranges(&target),
+        };
+        Ok(Answer::json(200, &outcome))
+    }
+}
+
+/// A single address is shown without its prefix, as in a key.
+pub(super) fn range_text(net: IpNet) -> String {
+    if net.prefix_len() == net.max_prefix_len() {
+        net.addr().to_string()
+    } else {
+        net.to_string()
     }
 }

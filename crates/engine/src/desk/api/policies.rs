@@ -1,12 +1,15 @@
 //! `v1/status` and `v1/policies`.
 
+use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Answer, Result, duration, invalid, no_room};
+use super::call::duration;
+use super::{Answer, Call, Result, invalid, no_room};
 use crate::challenge::Kind;
 use crate::desk::census::Census;
-use crate::desk::{Desk, model};
-use crate::limiter::{Order, Override};
+use crate::desk::survey::mode_in_force;
+use crate::desk::{Desk, ORDERS, model};
+use crate::limiter::Override;
 use crate::meters::Occasion;
 use crate::roster::PolicyIndex;
 use crate::scale::Scale;
@@ -16,63 +19,55 @@ use crate::time::{Millis, SECOND};
 /// What describing one policy costs, in records.
 const POLICY_WORK: usize = 30;
 
-fn seconds(time: Millis) -> f64 {
-    time as f64 / SECOND as f64
-}
-
-fn totals(totals: impl IntoIterator<Item = (&'static str, u64)>) -> model::Totals {
-    totals
-        .into_iter()
-        .map(|(name, total)| (name.to_owned(), total))
-        .collect()
-}
-
 impl<H: Host> Desk<'_, H> {
-    pub(super) async fn status(&self, []: [Option<String>; 0]) -> Result {
-        let (census, now) = (self.census().await?, self.now());
+    pub(super) async fn status(&self, call: &Call) -> Result {
+        call.query([])?;
+        let census = self.census().await?;
+        let now = self.now();
         let total = |occasion| self.meters.map_or(0, |meters| meters.total(occasion));
-        let both = |occasion: fn(Kind) -> Occasion| {
-            total(occasion(Kind::Work)) + total(occasion(Kind::Captcha))
-        };
-        let orders = [Order::Block, Order::Allow];
-        let (saved, failing) = self.limiter.zone().board().last_save();
-        let saved =
-            saved.and_then(|time| jiff::Timestamp::from_second((time / SECOND) as i64).ok());
+        let ranges = ORDERS.map(|order| (order.name(), census.ranges[order as usize]));
+        let range_requests = ORDERS.map(|order| (order.name(), total(Occasion::Ruled(order))));
         let status = model::Status {
             version: env!("CARGO_PKG_VERSION").into(),
             time: model::time(now.monotonic, now),
             zone: census.usage,
             holds: census.holds.iter().sum(),
-            ranges: totals(orders.map(|order| (order.name(), census.ranges[order as usize]))),
-            range_requests: totals(
-                orders.map(|order| (order.name(), total(Occasion::Ruled(order)))),
-            ),
+            ranges: totals(ranges),
+            range_requests: totals(range_requests),
             challenges: model::Challenges {
-                issued: both(Occasion::Issued),
-                solved: both(Occasion::Solved),
+                issued: Kind::ALL.map(Occasion::Issued).map(total).iter().sum(),
+                solved: Kind::ALL.map(Occasion::Solved).map(total).iter().sum(),
             },
-            state: self
-                .saves_state
-                .then_some(model::StateHealth { saved, failing }),
+            state: self.saves_state.then(|| self.state_health()),
             store: self.store_health(),
             policies: Vec::new(),
         };
         self.with_policies(&status, &census).await
     }
 
-    pub(super) async fn policies(&self, []: [Option<String>; 0]) -> Result {
+    fn state_health(&self) -> model::StateHealth {
+        let (saved, failing) = self.limiter.zone().board().last_save();
+        let saved = saved.and_then(|time| Timestamp::from_second((time / SECOND) as i64).ok());
+        model::StateHealth { saved, failing }
+    }
+
+    pub(super) async fn policies(&self, call: &Call) -> Result {
+        call.query([])?;
         let empty = model::Policies {
             policies: Vec::new(),
         };
         self.with_policies(&empty, &self.census().await?).await
     }
 
-    /// Writes the policies into the empty list that `head` ends with.
+    /// Writes the policies into the empty list that `head` ends with, one by one, since thousands
+    /// are too much for one slice.
     async fn with_policies(&self, head: &impl Serialize, census: &Census) -> Result {
         let mut answer = Answer::json(200, head);
         let end = answer.body.split_off(answer.body.len() - "]}\n".len());
         for (index, _) in self.roster.policies() {
-            answer.body.extend((index.0 > 0).then_some(b','));
+            if index.0 > 0 {
+                answer.body.push(b',');
+            }
             let _ = serde_json::to_writer(&mut answer.body, &self.describe(index, census)?);
             self.spend(POLICY_WORK).await;
         }
@@ -81,26 +76,28 @@ impl<H: Host> Desk<'_, H> {
     }
 
     pub(super) async fn policy(&self, index: PolicyIndex) -> Result {
-        Ok(Answer::json(
-            200,
-            &self.describe(index, &self.census().await?)?,
-        ))
+        let census = self.census().await?;
+        Ok(Answer::json(200, &self.describe(index, &census)?))
     }
 
     fn describe(&self, index: PolicyIndex, census: &Census) -> Result<model::Policy> {
-        let (scale, now, entry) = (self.scale(index), self.now(), self.roster.entry(index));
-        let policy = &entry.policy;
+        let policy = self.roster.policy(index);
+        let scale = self.scale(index);
+        let now = self.now();
         let set = self
             .limiter
             .override_of(self.roster, index, now.monotonic)?;
-        let steps = policy.steps.iter().map(|step| model::Step {
-            over: u64::from(step.threshold) * policy.tally.unit(),
+        let steps = policy.ladder().map(|(over, step)| model::Step {
+            over,
             action: step.action.name().into(),
             r#for: step.hold.map(seconds),
         });
+        let counts_bytes = policy.tally.counts_bytes();
+        let requests = self.meters.map(|meters| totals(meters.requests(index)));
+        let dry_run = self.meters.map(|meters| totals(meters.rehearsals(index)));
         Ok(model::Policy {
             name: policy.name.clone(),
-            mode: entry.tuning.get().mode,
+            mode: mode_in_force(self.roster, index),
             configured_mode: policy.mode,
             scale: scale.get(),
             r#override: set.map(|Override { mode, scale, end }| model::Override {
@@ -110,37 +107,25 @@ impl<H: Host> Desk<'_, H> {
             }),
             window: seconds(policy.window.length),
             fixed: policy.window.fixed,
-            counts: if policy.tally.counts_bytes() {
-                "bytes"
-            } else {
-                "requests"
-            }
-            .into(),
+            counts: if counts_bytes { "bytes" } else { "requests" }.into(),
             steps: steps.collect(),
-            requests: totals(
-                self.meters
-                    .into_iter()
-                    .flat_map(|meters| meters.requests(index)),
-            ),
-            dry_run: totals(
-                self.meters
-                    .into_iter()
-                    .flat_map(|meters| meters.rehearsals(index)),
-            ),
+            requests: requests.unwrap_or_default(),
+            dry_run: dry_run.unwrap_or_default(),
             holds: census.holds[index.0],
         })
     }
 
-    /// Sets a policy's override, or with `None` removes it.
-    pub(super) async fn tune(
+    pub(super) async fn put_override(&self, index: PolicyIndex, call: &Call) -> Result {
+        let new = read_override(&call.body()?, self.now().monotonic)?;
+        self.replace_override(index, Some(new)).await
+    }
+
+    pub(super) async fn replace_override(
         &self,
         index: PolicyIndex,
-        wanted: Option<model::NewOverride>,
+        new: Option<Override>,
     ) -> Result {
         let now = self.now().monotonic;
-        let new = wanted
-            .map(|wanted| read_override(&wanted, now))
-            .transpose()?;
         if !self.limiter.set_override(self.roster, index, new, now)? {
             return Err(no_room());
         }
@@ -161,10 +146,22 @@ fn read_override(wanted: &model::NewOverride, now: Millis) -> Result<Override> {
             "invalid scale {scale}, expected a number from {least} to {most}"
         ));
     }
-    let length = wanted.r#for.as_ref().map(duration).transpose()?;
+    let end = match &wanted.r#for {
+        Some(length) => now + duration(length)?,
+        None => Hold::NEVER,
+    };
     Ok(Override {
         mode: wanted.mode,
         scale: wanted.scale.map(Scale::new),
-        end: length.map_or(Hold::NEVER, |length| now + length),
+        end,
     })
+}
+
+fn seconds(time: Millis) -> f64 {
+    time as f64 / SECOND as f64
+}
+
+fn totals(totals: impl IntoIterator<Item = (&'static str, u64)>) -> model::Totals {
+    let totals = totals.into_iter();
+    totals.map(|(name, total)| (name.into(), total)).collect()
 }

@@ -2,16 +2,14 @@
 
 use ipnet::IpNet;
 
-use super::{Result, invalid};
+use super::{Call, Result, invalid};
 use crate::desk::courier::Released;
 use crate::desk::survey::{Among, Found};
 use crate::desk::{Desk, model};
 use crate::key::{self, Key, KeyText};
-use crate::roster::{Part, PolicyIndex, Subject};
+use crate::roster::{Filing, Part, PolicyIndex, Subject};
 use crate::share::tag;
 use crate::table::{Host, KeyId};
-
-pub(super) const NAMES: [&str; 3] = ["ip", "policy", "key"];
 
 pub(super) enum Target {
     /// Every key and source with an address that overlaps it.
@@ -25,8 +23,9 @@ pub(super) struct Named {
     pub text: KeyText,
     /// Several, if keys differ only in what was cut from their text.
     pub records: Vec<KeyId>,
-    /// The records of its strikes and its profile, where it names their source.
-    sources: Vec<KeyId>,
+    /// The records of its source, where it names one.
+    strikes: Option<KeyId>,
+    profile: Option<KeyId>,
     address: Option<IpNet>,
 }
 
@@ -40,71 +39,90 @@ impl Target {
 }
 
 impl<H: Host> Desk<'_, H> {
-    pub(super) async fn target(&self, words: [Option<String>; 3]) -> Result<Target> {
-        match words {
-            [Some(ip), None, None] => match key::network(ip.trim()) {
+    pub(super) async fn queried_target(&self, call: &Call) -> Result<Target> {
+        let [ip, policy, key] = call.query(["ip", "policy", "key"])?;
+        self.target(ip, policy, key).await
+    }
+
+    pub(super) async fn target(
+        &self,
+        ip: Option<String>,
+        policy: Option<String>,
+        key: Option<String>,
+    ) -> Result<Target> {
+        match (ip, policy, key) {
+            (Some(ip), None, None) => match key::network(ip.trim()) {
                 Some(net) => Ok(Target::Network(net)),
                 None => invalid(format!(
-                    "invalid ip \"{ip}\", expected an address such as 192.0.2.1 or a range such as 2001:db8::/32"
+                    "invalid ip \"{ip}\", expected an address such as 192.0.2.1 or a range such \
+                     as 2001:db8::/32"
                 )),
             },
-            [None, Some(policy), Some(key)] => Ok(Target::Key(
-                self.named(self.policy_named(&policy)?, &key).await?.into(),
-            )),
+            (None, Some(policy), Some(key)) => {
+                let named = self.named(self.policy_named(&policy)?, &key).await?;
+                Ok(Target::Key(Box::new(named)))
+            }
             _ => invalid("expected either \"ip\", or both \"policy\" and \"key\""),
         }
     }
 
     async fn named(&self, policy: PolicyIndex, text: &str) -> Result<Named> {
-        let (roster, entry) = (self.roster, self.roster.entry(policy));
-        let (key, book) = (&entry.policy.key, entry.filing.book(Part::Main));
+        let entry = self.roster.entry(policy);
+        let key = &entry.policy.key;
+        let mut named = Named {
+            policy,
+            text: KeyText::from(text).unwrap_or_default(),
+            records: self.records_cut_to(policy, text).await?,
+            strikes: None,
+            profile: None,
+            address: None,
+        };
+        let spelled = match key.read(text) {
+            Ok(spelled) => spelled,
+            // A text that is cut may lack some of its parts.
+            Err(_) if !named.records.is_empty() => return Ok(named),
+            Err(expected) => return invalid(format!("invalid key \"{text}\", {expected}")),
+        };
+        let record_under = |key: &Key, filing: &Filing| {
+            let id = key.id_of(&spelled, &filing.secret)?;
+            Some(self.roster.locate(filing.book(Part::Main), id))
+        };
+        if named.records.is_empty() {
+            let Some(record) = record_under(key, &entry.filing) else {
+                return invalid("invalid key, expected at least one of its parts");
+            };
+            named.records.push(record);
+            named.text = key.text_of(&spelled);
+        }
+        if let Some((reputation, filing)) = &self.roster.reputation
+            && key.is_within(&reputation.key)
+        {
+            named.strikes = record_under(&reputation.key, filing);
+        }
+        if let Some((profile, filing)) = &self.roster.profile
+            && key.is_within(&profile.key)
+        {
+            named.profile = record_under(&profile.key, filing);
+        }
+        named.address = spelled.address().map(IpNet::from);
+        Ok(named)
+    }
+
+    /// A text that was cut gives no id, so the records that show it have to be searched for.
+    async fn records_cut_to(&self, policy: PolicyIndex, text: &str) -> Result<Vec<KeyId>> {
         let mut records = Vec::new();
-        if key.needs_label() && Key::may_be_cut(text) {
+        if self.roster.policy(policy).key.needs_label() && Key::may_be_cut(text) {
             self.survey(self.shards(), Among::All, |found| {
                 if found.subject == Subject::Policy(policy)
                     && found.text().is_some_and(|own| own.as_str() == text)
                 {
-                    records.push(roster.locate(book, found.shard.record(found.id).id));
+                    let record = found.shard.record(found.id);
+                    records.push(self.roster.locate(record.book, record.id));
                 }
             })
             .await?;
         }
-        let spelled = match key.read(text) {
-            Err(_) if !records.is_empty() => None,
-            Err(expected) => return invalid(format!("invalid key \"{text}\", {expected}")),
-            Ok(spelled) => Some(spelled),
-        };
-        let spelled = spelled.as_ref();
-        let mut text = KeyText::from(text).unwrap_or_default();
-        if records.is_empty() {
-            let Some((spelled, id)) =
-                spelled.and_then(|it| Some((it, key.id_of(it, &entry.filing.secret)?)))
-            else {
-                return invalid("invalid key, expected at least one of its parts");
-            };
-            records.push(roster.locate(book, id));
-            text = key.text_of(spelled);
-        }
-        let strikes = (roster.reputation.iter()).map(|(source, filing)| (&source.key, filing));
-        let profile = (roster.profile.iter()).map(|(source, filing)| (&source.key, filing));
-        let sources = strikes.chain(profile).filter_map(|(source, filing)| {
-            let spelled = spelled.filter(|_| key.is_within(source))?;
-            Some(roster.locate(
-                filing.book(Part::Main),
-                source.id_of(spelled, &filing.secret)?,
-            ))
-        });
-        let sources = sources.collect();
-        let address = spelled
-            .and_then(|spelled| spelled.address())
-            .map(IpNet::from);
-        Ok(Named {
-            policy,
-            text,
-            records,
-            sources,
-            address,
-        })
+        Ok(records)
     }
 
     /// Shows the target's counts, strikes and profiles to `visit`, which may remove them.
@@ -116,9 +134,8 @@ impl<H: Host> Desk<'_, H> {
         match target {
             &Target::Network(net) => {
                 self.survey(self.shards(), Among::All, |found| {
-                    let (id, label) = (found.shard.record(found.id).id, || {
-                        found.shard.label(found.id)
-                    });
+                    let id = found.shard.record(found.id).id;
+                    let label = || found.shard.label(found.id);
                     if found.key().is_some_and(|key| key.overlaps(net, id, label)) {
                         visit(found);
                     }
@@ -126,7 +143,8 @@ impl<H: Host> Desk<'_, H> {
                 .await?;
             }
             Target::Key(named) => {
-                for &key in named.records.iter().chain(&named.sources) {
+                let sources = named.strikes.iter().chain(&named.profile);
+                for &key in named.records.iter().chain(sources) {
                     let shard = self.limiter.zone().shard_of(key);
                     self.survey(shard..shard + 1, Among::All, |found| {
                         if found.shard.find(key) == Some(found.id) {
@@ -144,28 +162,27 @@ impl<H: Host> Desk<'_, H> {
     pub(super) fn releases(&self, target: &Target) -> Vec<Released> {
         match target {
             &Target::Network(net) => vec![Released::Network(net)],
-            Target::Key(named) => Vec::from_iter(named.records.iter().map(|key| {
-                Released::Key {
-                    rule: tag(&self.roster.policy(named.policy).definition),
-                    id: key.id,
-                    source: (named.sources.iter())
-                        .find(|source| self.roster.subject(source.book) == Some(Subject::Strikes))
-                        .map(|source| source.id),
-                }
-            })),
+            Target::Key(named) => {
+                let rule = tag(&self.roster.policy(named.policy).definition);
+                let source = named.strikes.map(|source| source.id);
+                let release = |&KeyId { id, .. }| Released::Key { rule, id, source };
+                named.records.iter().map(release).collect()
+            }
         }
     }
 
     /// The ranges set by hand that contain all of the target.
     pub(super) fn ranges(&self, target: &Target) -> Vec<model::Range> {
+        let Some(net) = target.network() else {
+            return Vec::new();
+        };
         let now = self.now();
-        let around = |net| self.limiter.ranges_around(self.roster, net, now.monotonic);
-        let ranges = target.network().into_iter().flat_map(around);
-        let describe = |(ip, ruling): (_, crate::Ruling)| model::Range {
+        let around = self.limiter.ranges_around(self.roster, net, now.monotonic);
+        let ranges = around.map(|(ip, ruling)| model::Range {
             ip,
             action: ruling.order,
             until: model::time(ruling.end, now),
-        };
-        ranges.map(describe).collect()
+        });
+        ranges.collect()
     }
 }

@@ -2,176 +2,208 @@
 
 use std::collections::HashMap;
 
-use super::{Cause, SavedHold, SavedKey, SavedOverride, SavedRange, State};
+use super::{Cause, SavedHold, SavedKey, SavedOverride, SavedRange, SavedStrikes, State};
 use crate::desk::Desk;
 use crate::key::Key;
 use crate::ladder;
-use crate::limiter::{Override, Ruling, Stuck};
-use crate::roster::{Filing, Part, PolicyIndex};
+use crate::limiter::{Limiter, Override, Ruling, Stuck};
+use crate::roster::{Filing, Part, PolicyIndex, Roster};
 use crate::scale::Scale;
 use crate::table::{Date, Hold, Host, KeyId, LAST_DATE, Shard};
-use crate::time::{Millis, Now};
+use crate::time::Millis;
 
 impl<H: Host> Desk<'_, H> {
     /// Puts what has not run out into the zone, whose roster has the state's seed. Returns how many
     /// manual entries found no room.
     pub fn restore(&self, state: &State) -> Result<usize, Stuck> {
-        let (
-            limiter,
-            roster,
-            Now {
-                monotonic: now,
-                wall,
-            },
-        ) = (self.limiter, self.roster, self.now());
-        // A clock that was set back lengthens nothing.
-        let end = |until: Millis| {
-            let left = until
-                .checked_sub(wall.max(state.saved))
-                .filter(|&left| left > 0)?;
-            Some(now.saturating_add(left).min(Hold::NEVER))
+        let now = self.now();
+        let mut restorer = Restorer {
+            limiter: self.limiter,
+            roster: self.roster,
+            now: now.monotonic,
+            // A clock that was set back lengthens nothing.
+            wall: now.wall.max(state.saved),
+            lost: 0,
         };
-        self.restore_store(state.store.as_ref(), state.saved, end)?;
-        let mut lost = 0;
-        for &SavedRange {
-            ip,
-            action: order,
-            until,
-            date,
-        } in &state.ranges
-        {
-            if let Some(end) = end(until) {
-                lost += usize::from(!limiter.set_range(roster, ip, Ruling { order, end }, now)?);
-                self.restore_date(roster.range_key(ip), date, None)?;
-            }
+        self.restore_store(state.store.as_ref(), state.saved, |until| {
+            restorer.end(until)
+        })?;
+        for range in &state.ranges {
+            restorer.range(range)?;
         }
-        let known: HashMap<_, _> = roster
-            .policies()
-            .map(|(index, policy)| (policy.definition, index))
-            .collect();
+        let policies = self.roster.policies();
+        let known: HashMap<_, _> = policies.map(|(index, it)| (it.definition, index)).collect();
         for saved in &state.policies {
             let Some(&index) = known.get(&saved.definition) else {
                 continue;
             };
-            if let Some(SavedOverride {
-                mode,
-                scale,
-                until,
-                date,
-            }) = saved.r#override
-                && let Some(end) = until.map_or(Some(Hold::NEVER), end)
-            {
-                let set = Override {
-                    mode,
-                    scale: scale.map(Scale::new),
-                    end,
-                };
-                lost += usize::from(!limiter.set_override(roster, index, Some(set), now)?);
-                self.restore_date(roster.override_key(index), date, None)?;
+            if let Some(saved) = &saved.r#override {
+                restorer.r#override(index, saved)?;
             }
             for hold in &saved.holds {
-                if let Some(end) = end(hold.until) {
-                    lost += usize::from(!self.restore_hold(index, hold, end, now)?);
-                }
+                restorer.hold(index, hold)?;
             }
         }
-        if let Some(((reputation, filing), saved)) =
-            roster.reputation.as_ref().zip(state.strikes.as_ref())
-            && saved.definition == reputation.definition
-        {
-            for (source, end) in saved
-                .sources
-                .iter()
-                .filter_map(|source| Some((source, end(source.until)?)))
-            {
-                let date = (source.date, Some(0));
-                self.restore_key(&reputation.key, filing, &source.key, date, |shard, key| {
-                    let id = shard.find_or_insert(key, now, roster);
-                    shard.record_mut(id).expires = end;
-                    true
-                })?;
-            }
+        if let Some(strikes) = &state.strikes {
+            restorer.strikes(strikes)?;
         }
-        Ok(lost)
+        Ok(restorer.lost)
+    }
+}
+
+struct Restorer<'a, H> {
+    limiter: &'a Limiter<H>,
+    roster: &'a Roster,
+    now: Millis,
+    wall: Millis,
+    /// The manual entries that have found no room.
+    lost: usize,
+}
+
+/// What in a record a date is the date of.
+#[derive(Clone, Copy)]
+enum Dated {
+    ManualEntry,
+    Hold { step: u8 },
+    Strikes,
+}
+
+impl<H: Host> Restorer<'_, H> {
+    /// A saved end on the monotonic clock, unless it has passed.
+    fn end(&self, until: Millis) -> Option<Millis> {
+        (until > self.wall).then(|| self.now.saturating_add(until - self.wall).min(Hold::NEVER))
     }
 
-    fn restore_hold(
-        &self,
-        index: PolicyIndex,
-        hold: &SavedHold,
-        end: Millis,
-        now: Millis,
-    ) -> Result<bool, Stuck> {
-        let (roster, entry) = (self.roster, self.roster.entry(index));
-        let steps = match hold.cause {
-            Cause::Step(step) => Some(1_u64.unbounded_shl(step.into())),
-            Cause::Manual(_) => None,
-        };
-        self.restore_key(
-            &entry.policy.key,
-            &entry.filing,
-            &hold.key,
-            (hold.date, steps),
-            |shard, key| match &hold.cause {
-                &Cause::Step(step) => {
-                    ladder::impose(roster, index, shard, key, step, now..end, now);
-                    true
-                }
-                Cause::Manual(action) => (entry.policy.step_with(action)).is_none_or(|step| {
-                    shard
-                        .hold_by_hand(key, Hold::manual(end, step), now, roster)
-                        .is_some()
-                }),
-            },
-        )
-    }
-
-    /// Has `write` make the key's record, and labels that. Returns what `write` does.
-    fn restore_key(
-        &self,
-        key: &Key,
-        filing: &Filing,
-        saved: &SavedKey,
-        (date, steps): (Option<Date>, Option<u64>),
-        write: impl FnOnce(&mut Shard, KeyId) -> bool,
-    ) -> Result<bool, Stuck> {
-        let Some(id) =
-            (saved.id).or_else(|| key.id_of(&key.read(&saved.key).ok()?, &filing.secret))
-        else {
-            return Ok(true);
-        };
-        let place = self.roster.locate(filing.book(Part::Main), id);
-        let has_text = saved.id.is_none() || !saved.key.is_empty();
-        let written = self.limiter.with_shard(place, |shard| {
-            let written = write(shard, place);
-            if let Some(id) = shard.find(place).filter(|_| key.needs_label() && has_text) {
-                shard.make_room(Some(id), self.now().monotonic, self.roster);
-                shard.set_label(id, saved.key.as_bytes());
-            }
-            written
-        })?;
-        self.restore_date(place, date, steps)?;
-        Ok(written)
-    }
-
-    /// Dates a record's holds on these `steps` and its strikes, or without any its manual entry.
-    fn restore_date(
-        &self,
-        key: KeyId,
-        date: Option<Date>,
-        steps: Option<u64>,
-    ) -> Result<(), Stuck> {
-        let Some(date) = date.filter(|&date| date <= LAST_DATE && self.roster.store.is_some())
-        else {
+    fn range(&mut self, saved: &SavedRange) -> Result<(), Stuck> {
+        let Some(end) = self.end(saved.until) else {
             return Ok(());
         };
-        self.limiter.with_shard(key, |shard| {
-            let Some(id) = shard.find(key) else { return };
+        let order = saved.action;
+        let ruling = Ruling { order, end };
+        if !self
+            .limiter
+            .set_range(self.roster, saved.ip, ruling, self.now)?
+        {
+            self.lost += 1;
+        }
+        let record = self.roster.range_key(saved.ip);
+        self.date(record, saved.date, Dated::ManualEntry)
+    }
+
+    fn r#override(&mut self, index: PolicyIndex, saved: &SavedOverride) -> Result<(), Stuck> {
+        let end = match saved.until {
+            Some(until) => self.end(until),
+            None => Some(Hold::NEVER),
+        };
+        let Some(end) = end else {
+            return Ok(());
+        };
+        let set = Some(Override {
+            mode: saved.mode,
+            scale: saved.scale.map(Scale::new),
+            end,
+        });
+        if !self
+            .limiter
+            .set_override(self.roster, index, set, self.now)?
+        {
+            self.lost += 1;
+        }
+        let record = self.roster.override_key(index);
+        self.date(record, saved.date, Dated::ManualEntry)
+    }
+
+    fn hold(&mut self, index: PolicyIndex, saved: &SavedHold) -> Result<(), Stuck> {
+        let Self { roster, now, .. } = *self;
+        let entry = roster.entry(index);
+        let key = &entry.policy.key;
+        let Some(end) = self.end(saved.until) else {
+            return Ok(());
+        };
+        let Some(record) = self.locate(key, &entry.filing, &saved.key) else {
+            return Ok(());
+        };
+        let dated = self.limiter.with_shard(record, |shard| {
+            let dated = match &saved.cause {
+                &Cause::Step(step) => {
+                    ladder::impose(roster, index, shard, record, step, now..end, now);
+                    Dated::Hold { step }
+                }
+                Cause::Manual(action) => {
+                    if let Some(step) = entry.policy.step_with(action) {
+                        let held = shard.hold_by_hand(record, Hold::manual(end, step), now, roster);
+                        self.lost += usize::from(held.is_none());
+                    }
+                    Dated::ManualEntry
+                }
+            };
+            self.label(shard, record, key, &saved.key);
+            dated
+        })?;
+        self.date(record, saved.date, dated)
+    }
+
+    fn strikes(&self, saved: &SavedStrikes) -> Result<(), Stuck> {
+        let Some((reputation, filing)) = &self.roster.reputation else {
+            return Ok(());
+        };
+        if saved.definition != reputation.definition {
+            return Ok(());
+        }
+        for source in &saved.sources {
+            if let Some(end) = self.end(source.until)
+                && let Some(record) = self.locate(&reputation.key, filing, &source.key)
+            {
+                self.limiter.with_shard(record, |shard| {
+                    let id = shard.find_or_insert(record, self.now, self.roster);
+                    shard.record_mut(id).expires = end;
+                    self.label(shard, record, &reputation.key, &source.key);
+                })?;
+                self.date(record, source.date, Dated::Strikes)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Where a saved key's record belongs. `None` if it is no such key.
+    fn locate(&self, key: &Key, filing: &Filing, saved: &SavedKey) -> Option<KeyId> {
+        let id = match saved.id {
+            Some(id) => id,
+            None => key.id_of(&key.read(&saved.key).ok()?, &filing.secret)?,
+        };
+        Some(self.roster.locate(filing.book(Part::Main), id))
+    }
+
+    /// Gives a record its text, if its id does not tell that.
+    fn label(&self, shard: &mut Shard, record: KeyId, key: &Key, saved: &SavedKey) {
+        // Beside an id, an empty text is one that was never stored.
+        let has_text = saved.id.is_none() || !saved.key.is_empty();
+        if key.needs_label()
+            && has_text
+            && let Some(id) = shard.find(record)
+        {
+            shard.make_room(Some(id), self.now, self.roster);
+            shard.set_label(id, saved.key.as_bytes());
+        }
+    }
+
+    /// Only a node with a store keeps dates.
+    fn date(&self, record: KeyId, date: Option<Date>, dated: Dated) -> Result<(), Stuck> {
+        let date = match date {
+            Some(date) if date <= LAST_DATE && self.roster.store.is_some() => date,
+            _ => return Ok(()),
+        };
+        self.limiter.with_shard(record, |shard| {
+            let Some(id) = shard.find(record) else { return };
             let end = shard.manual_hold(id).map_or(0, Hold::end);
-            let dates = shard.dates_mut(id, self.now().monotonic, self.roster);
-            match steps {
-                Some(steps) => dates.tell(date, steps),
-                None => (dates.made, dates.until) = (date, end),
+            let dates = shard.dates_mut(id, self.now, self.roster);
+            match dated {
+                Dated::ManualEntry => {
+                    dates.made = date;
+                    dates.until = end;
+                }
+                Dated::Hold { step } => dates.tell(date, 1_u64.unbounded_shl(step.into())),
+                Dated::Strikes => dates.tell(date, 0),
             }
         })
     }

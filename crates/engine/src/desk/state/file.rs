@@ -3,7 +3,6 @@
 use sha2::{Digest, Sha256};
 
 use super::State;
-use crate::time::{Millis, SECOND};
 
 const MAGIC: &str = "tidegate-state";
 const VERSION: u32 = 1;
@@ -26,14 +25,6 @@ pub enum Unreadable {
 }
 
 impl State {
-    /// How long to wait after a save that took this long. A change that one save has just missed
-    /// waits for the end of that, this rest and all of the next, which should stay under 10 s.
-    pub fn rest_after(took: Millis) -> Millis {
-        (10 * took)
-            .min(4 * SECOND)
-            .min((8 * SECOND).saturating_sub(2 * took))
-    }
-
     /// The file's contents.
     pub fn to_bytes(&self) -> Vec<u8> {
         // There is no map in it, whose keys are all that could fail.
@@ -45,15 +36,13 @@ impl State {
 
     /// Reads a file's contents, even after an editor has added a BOM or changed the ends of lines.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, Unreadable> {
-        let bytes = bytes
-            .strip_prefix("\u{feff}".as_bytes())
-            .unwrap_or(bytes)
-            .trim_ascii();
+        let bom = "\u{feff}".as_bytes();
+        let bytes = bytes.strip_prefix(bom).unwrap_or(bytes).trim_ascii();
         let (head, json) = bytes.split_at(memchr::memchr(b'\n', bytes).unwrap_or(bytes.len()));
-        let mut words = str::from_utf8(head)
-            .unwrap_or_default()
-            .split_ascii_whitespace();
+        let head = str::from_utf8(head).unwrap_or_default();
+        let mut words = head.split_ascii_whitespace();
         if words.next() != Some(MAGIC) {
+            // A file that was cut inside its first word is ours all the same.
             return Err(if MAGIC.as_bytes().starts_with(bytes) {
                 Unreadable::Damaged
             } else {
