@@ -3,11 +3,11 @@
 #![no_main]
 #![allow(dead_code)]
 
-#[path = "../../crates/engine/tests/limiter/grammar.rs"]
+#[path = "../../crates/engine/tests/common/grammar.rs"]
 mod grammar;
-#[path = "../../crates/engine/tests/limiter/harness.rs"]
+#[path = "../../crates/engine/tests/common/harness.rs"]
 mod harness;
-#[path = "../../crates/engine/tests/limiter/request.rs"]
+#[path = "../../crates/engine/tests/common/request.rs"]
 mod request;
 
 use std::path::PathBuf;

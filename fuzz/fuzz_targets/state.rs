@@ -4,9 +4,9 @@
 #![no_main]
 #![allow(dead_code)]
 
-#[path = "../../crates/engine/tests/limiter/grammar.rs"]
+#[path = "../../crates/engine/tests/common/grammar.rs"]
 mod grammar;
-#[path = "../../crates/engine/tests/limiter/request.rs"]
+#[path = "../../crates/engine/tests/common/request.rs"]
 mod request;
 
 use libfuzzer_sys::fuzz_target;

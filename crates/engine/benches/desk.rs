@@ -2,16 +2,8 @@
 //!
 //! Times are this thread's CPU time, which other work on the machine hardly changes.
 
-#![allow(dead_code)]
-
-#[path = "../tests/limiter/grammar.rs"]
-mod grammar;
-#[path = "../tests/limiter/harness.rs"]
-mod harness;
-#[path = "../tests/desk/operator.rs"]
-mod operator;
-#[path = "../tests/limiter/request.rs"]
-mod request;
+#[path = "../tests/common/mod.rs"]
+mod common;
 
 use std::hint::black_box;
 use std::net::Ipv4Addr;
@@ -20,13 +12,20 @@ use std::process::ExitCode;
 use rustix::time::{ClockId, clock_gettime};
 use tidegate_engine::desk::{Desk, State, Task};
 
-use harness::{Alone, Gate, MIB, SEED};
-use operator::{SECRET, call, sized};
-use request::get;
+use common::harness::{Alone, Gate, MIB, SEED};
+use common::operator::{SECRET, call, sized};
 
 /// No slice may take longer, in milliseconds.
 const TARGET: f64 = 3.0;
 const RUNS: usize = 5;
+
+fn main() -> ExitCode {
+    lookups(10);
+    lookups(100_000);
+    let longest = crowded("ip").max(crowded("ip path"));
+    println!("\nthe longest slice took {longest:.2} ms, and the target is {TARGET} ms");
+    ExitCode::from(u8::from(longest > TARGET))
+}
 
 /// Gives the milliseconds too.
 fn timed<T>(work: impl FnOnce() -> T) -> (T, f64) {
@@ -34,7 +33,8 @@ fn timed<T>(work: impl FnOnce() -> T) -> (T, f64) {
         let time = clock_gettime(ClockId::ThreadCPUTime);
         time.tv_sec as f64 * 1e3 + time.tv_nsec as f64 / 1e6
     };
-    let (start, result) = (now(), work());
+    let start = now();
+    let result = work();
     (result, now() - start)
 }
 
@@ -46,30 +46,35 @@ fn measure<T>(
     job: impl AsyncFn(&Desk<'_, Alone>) -> T,
 ) -> f64 {
     let run = |desk: &Desk<'_, Alone>| {
-        let (mut task, mut longest, mut total, mut slices) = (Task::new(job(desk)), 0.0, 0.0, 0);
+        let mut task = Task::new(job(desk));
+        let mut slices = Vec::new();
         loop {
             let (result, time) = timed(|| task.step());
-            (longest, total, slices) = (time.max(longest), total + time, slices + 1);
+            slices.push(time);
             if result.is_some() {
-                return (longest, total, slices);
+                return slices;
             }
         }
     };
-    let mut runs = Vec::from_iter((0..runs).map(|_| gate.at_desk(run)));
-    runs.sort_by(|a, b| a.0.total_cmp(&b.0));
-    let (longest, total, slices) = runs[runs.len() / 2];
-    println!("{name:52} {longest:5.2} ms at most, {total:4.0} ms in {slices} slices");
-    longest
+    let longest = |slices: &[f64]| slices.iter().copied().fold(0.0, f64::max);
+    let mut runs: Vec<_> = (0..runs).map(|_| gate.at_desk(run)).collect();
+    runs.sort_by(|a, b| longest(a).total_cmp(&longest(b)));
+    let median = &runs[runs.len() / 2];
+    let most = longest(median);
+    let total: f64 = median.iter().sum();
+    println!(
+        "{name:52} {most:5.2} ms at most, {total:4.0} ms in {} slices",
+        median.len()
+    );
+    most
 }
 
 /// A million keys that were each seen twice, of which 100,000 went on to earn a hold.
 fn crowded(key: &str) -> f64 {
     let text = format!("p {{ key {key}; over 2 block for=1h; }}");
     let mut gate = sized(192 * MIB, SEED, &text);
-    let mut request = get("/account/login");
-    for client in (0..1_000_000).chain(0..1_000_000).chain(0..100_000) {
-        request = request.client(client);
-        gate.check(&request).unwrap();
+    for clients in [1_000_000, 1_000_000, 100_000] {
+        gate.crowd("/account/login", 0..clients);
     }
     let status = gate.ask("GET v1/status");
     let (keys, holds) = (&status["zone"]["keys"], &status["holds"]);
@@ -121,16 +126,11 @@ fn lookups(ranges: u32) {
     let ((), time) = timed(|| {
         for _ in 0..1_000_000 {
             let address = Ipv4Addr::from_bits(rng.u32(..)).into();
-            black_box((gate.limiter).ruling(&gate.roster, address, gate.now.monotonic));
+            black_box(
+                gate.limiter
+                    .ruling(&gate.roster, address, gate.now.monotonic),
+            );
         }
     });
     println!("a lookup among {ranges} ranges: {time:.0} ns");
-}
-
-fn main() -> ExitCode {
-    lookups(10);
-    lookups(100_000);
-    let longest = crowded("ip").max(crowded("ip path"));
-    println!("\nthe longest slice took {longest:.2} ms, and the target is {TARGET} ms");
-    ExitCode::from(u8::from(longest > TARGET))
 }

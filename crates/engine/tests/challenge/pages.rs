@@ -2,9 +2,10 @@
 
 use tidegate_engine::challenge::asset;
 
-use crate::site::{START, Site, Visitor, captcha};
+use crate::common::request::Fake;
+use crate::site::{START, Site, captcha, newcomer};
 
-fn body(site: &Site, visitor: &Visitor) -> String {
+fn body(site: &Site, visitor: &Fake) -> String {
     site.at(START)
         .challenge(visitor, None, [1; 12])
         .parts
@@ -31,10 +32,10 @@ fn html_is_sent_unless_accept_rules_it_out() {
     ] {
         let sent = site
             .at(START)
-            .challenge(&Visitor::new().with("accept", accept), None, [1; 12]);
+            .challenge(&newcomer().with("accept", accept), None, [1; 12]);
         assert_eq!(sent.media_type, expected, "{accept}");
     }
-    let sent = body(&site, &Visitor::new().with("accept", json));
+    let sent = body(&site, &newcomer().with("accept", json));
     assert_eq!(
         serde_json::from_str::<serde_json::Value>(&sent).unwrap()["error"],
         "challenge"
@@ -53,7 +54,7 @@ fn the_language_is_the_one_that_the_browser_likes_best() {
         ("zh-CN,zh;q=0.9,en;q=0.8", "zh"),
         ("de, en;q=0.45, ZH-tw;q=0.5", "zh"),
     ] {
-        let page = body(&site, &Visitor::new().with("accept-language", languages));
+        let page = body(&site, &newcomer().with("accept-language", languages));
         assert!(
             page.contains(&format!("<html lang=\"{expected}")),
             "{languages}"
@@ -70,20 +71,16 @@ fn only_get_and_head_may_be_reloaded() {
         ("POST", true),
         ("PUT", true),
     ] {
-        let page = body(
-            &Site::new(""),
-            &Visitor {
-                method,
-                ..Visitor::new()
-            },
-        );
+        let mut visitor = newcomer();
+        visitor.method = method;
+        let page = body(&Site::new(""), &visitor);
         assert_eq!(page.contains("data-form"), form, "{method}");
     }
 }
 
 #[test]
 fn an_own_page_gets_the_script_at_the_end_of_its_body() {
-    let page = body(&Site::new("page=own.html"), &Visitor::new());
+    let page = body(&Site::new("page=own.html"), &newcomer());
     assert!(page.starts_with("<body>Ours<script "), "{page}");
     assert!(page.ends_with("></script>\n</BODY></html>"), "{page}");
 }
@@ -91,7 +88,7 @@ fn an_own_page_gets_the_script_at_the_end_of_its_body() {
 #[test]
 fn the_page_and_all_its_files_weigh_under_15_kb() {
     let (site, turnstile) = (Site::new(""), captcha("turnstile"));
-    let visitor = Visitor::new().with("accept-language", "zh");
+    let visitor = newcomer().with("accept-language", "zh");
     let mut weight = site
         .at(START)
         .challenge(&visitor, Some(&turnstile), [1; 12])

@@ -3,7 +3,7 @@
 use tidegate_engine::challenge::{Answer, Kind, Refusal};
 use tidegate_engine::time::{DAY, HOUR, MINUTE, SECOND};
 
-use crate::site::{START, Site, Visitor, captcha, solve, token};
+use crate::site::{START, Site, captcha, newcomer, solve, token};
 
 /// Each token that differs from this one in one character, or by being cut or padded.
 fn damaged(token: &str) -> Vec<String> {
@@ -22,7 +22,7 @@ fn damaged(token: &str) -> Vec<String> {
 
 #[test]
 fn a_solution_earns_a_cookie_that_scripts_cannot_read() {
-    let (site, visitor) = (Site::new(""), Visitor::new());
+    let (site, visitor) = (Site::new(""), newcomer());
     let cookie = site.earn(&visitor);
     let (pair, attributes) = cookie.split_once("; ").unwrap();
     assert!(pair.starts_with("tidegate="));
@@ -34,7 +34,7 @@ fn a_solution_earns_a_cookie_that_scripts_cannot_read() {
 
 #[test]
 fn a_damaged_pass_is_refused() {
-    let (site, visitor) = (Site::new(""), Visitor::new());
+    let (site, visitor) = (Site::new(""), newcomer());
     for token in damaged(&site.earn(&visitor)["tidegate=".len()..][..80]) {
         assert!(
             !site.admits(&visitor.keeping(&format!("tidegate={token}"))),
@@ -45,7 +45,7 @@ fn a_damaged_pass_is_refused() {
 
 #[test]
 fn a_damaged_challenge_is_refused() {
-    let (site, visitor) = (Site::new("difficulty=1"), Visitor::new());
+    let (site, visitor) = (Site::new("difficulty=1"), newcomer());
     for token in damaged(&site.challenge(&visitor, 1)) {
         let posted = site.post(START, &visitor, &token, &solve(&token, 1));
         assert_eq!(posted, Err(Refusal::Stale), "{token}");
@@ -54,7 +54,7 @@ fn a_damaged_challenge_is_refused() {
 
 #[test]
 fn a_challenge_is_no_pass_and_a_pass_no_challenge() {
-    let (site, visitor) = (Site::new(""), Visitor::new());
+    let (site, visitor) = (Site::new(""), newcomer());
     let challenge = site.challenge(&visitor, 1);
     assert!(!site.admits(&visitor.keeping(&format!("tidegate={challenge}"))));
     let pass = &site.earn(&visitor)["tidegate=".len()..][..80];
@@ -66,7 +66,7 @@ fn a_challenge_is_no_pass_and_a_pass_no_challenge() {
 
 #[test]
 fn the_work_must_reach_the_difficulty_in_force() {
-    let visitor = Visitor::new();
+    let visitor = newcomer();
     let challenge = Site::new("difficulty=8").challenge(&visitor, 1);
     let post =
         |words, bits| Site::new(words).post(START, &visitor, &challenge, &solve(&challenge, bits));
@@ -78,7 +78,7 @@ fn the_work_must_reach_the_difficulty_in_force() {
 
 #[test]
 fn a_challenge_lasts_ten_minutes_and_is_for_one_host() {
-    let (site, visitor) = (Site::new(""), Visitor::new());
+    let (site, visitor) = (Site::new(""), newcomer());
     let challenge = site.challenge(&visitor, 1);
     let post = |now, visitor| site.post(now, visitor, &challenge, &solve(&challenge, 6));
     assert!(post(START + 10 * MINUTE - 1, &visitor).is_ok());
@@ -88,7 +88,7 @@ fn a_challenge_lasts_ten_minutes_and_is_for_one_host() {
 
 #[test]
 fn a_replayed_solution_gives_the_same_id_and_serves_only_who_was_challenged() {
-    let (site, visitor) = (Site::new(""), Visitor::new());
+    let (site, visitor) = (Site::new(""), newcomer());
     let thief = visitor.from("198.51.100.1");
     for (id, sender, now) in [
         (1, &visitor, START),
@@ -120,7 +120,7 @@ fn a_pass_is_bound_to_what_bind_names() {
         ("bind=none", false, false),
     ] {
         let site = Site::new(bind);
-        let holder = Visitor::new().keeping(&site.earn(&Visitor::new()));
+        let holder = newcomer().keeping(&site.earn(&newcomer()));
         assert!(site.admits(&holder.from("192.0.2.254")));
         assert!(site.admits(&holder.from("::ffff:192.0.2.9")));
         assert_eq!(site.admits(&holder.from("192.0.3.1")), !network, "{bind}");
@@ -132,7 +132,7 @@ fn a_pass_is_bound_to_what_bind_names() {
         );
         assert!(!site.admits(&holder.at("example.com")));
     }
-    let (site, visitor) = (Site::new(""), Visitor::new().from("2001:db8:1:2::1"));
+    let (site, visitor) = (Site::new(""), newcomer().from("2001:db8:1:2::1"));
     let holder = visitor.keeping(&site.earn(&visitor));
     assert!(site.admits(&holder.from("2001:db8:1:2:ffff::9")));
     assert!(!site.admits(&holder.from("2001:db8:1:3::1")));
@@ -140,7 +140,7 @@ fn a_pass_is_bound_to_what_bind_names() {
 
 #[test]
 fn a_domain_shares_a_pass_among_its_own_hosts_only() {
-    let (site, visitor) = (Site::new("domain=.Example.com cookie=gate"), Visitor::new());
+    let (site, visitor) = (Site::new("domain=.Example.com cookie=gate"), newcomer());
     let cookie = site.earn(&visitor);
     assert!(cookie.starts_with("gate=") && cookie.ends_with("; Domain=example.com"));
     let holder = visitor.keeping(&cookie);
@@ -158,7 +158,7 @@ fn a_domain_shares_a_pass_among_its_own_hosts_only() {
 #[test]
 fn a_pass_expires_and_is_renewed_past_half_its_life() {
     let site = Site::new("");
-    let holder = Visitor::new().keeping(&site.earn(&Visitor::new()));
+    let holder = newcomer().keeping(&site.earn(&newcomer()));
     let renewal = |now| site.renewal(now, &holder, true);
     assert_eq!(renewal(START + HOUR / 2), None);
     assert!(
@@ -173,7 +173,7 @@ fn a_pass_expires_and_is_renewed_past_half_its_life() {
 #[test]
 fn renewal_keeps_the_id_and_ends_after_a_day() {
     let site = Site::new("");
-    let mut holder = Visitor::new().keeping(&site.earn(&Visitor::new()));
+    let mut holder = newcomer().keeping(&site.earn(&newcomer()));
     let mut renewals = 0;
     for now in (START..START + DAY).step_by(MINUTE as usize) {
         let held = site.at(now).pass(&holder).unwrap();
@@ -192,7 +192,7 @@ fn renewal_keeps_the_id_and_ends_after_a_day() {
 
 #[test]
 fn secrets_rotate_without_loss() {
-    let holder = Visitor::new().keeping(&Site::new("secret=old").earn(&Visitor::new()));
+    let holder = newcomer().keeping(&Site::new("secret=old").earn(&newcomer()));
     let (both, new) = (Site::new("secret=new secret=old"), Site::new("secret=new"));
     assert!(!new.admits(&holder) && !Site::new("").admits(&holder));
     let held = both.at(START).pass(&holder).unwrap();
@@ -203,14 +203,14 @@ fn secrets_rotate_without_loss() {
 #[test]
 fn another_generated_secret_refuses_a_pass() {
     let mut site = Site::new("");
-    let holder = Visitor::new().keeping(&site.earn(&Visitor::new()));
+    let holder = newcomer().keeping(&site.earn(&newcomer()));
     site.generated = [8; 32].into();
     assert!(!site.admits(&holder));
 }
 
 #[test]
 fn nodes_agree_despite_their_clocks_and_line_ends() {
-    let (here, visitor) = (Site::new("secret=old"), Visitor::new());
+    let (here, visitor) = (Site::new("secret=old"), newcomer());
     let mut there = Site::new("secret=old-crlf");
     there.generated = [8; 32].into();
     let challenge = here.challenge(&visitor, 1);
@@ -228,7 +228,7 @@ fn nodes_agree_despite_their_clocks_and_line_ends() {
 
 #[test]
 fn a_later_tab_leaves_a_pass_alone_unless_it_earns_a_better_one() {
-    let (site, visitor, cap) = (Site::new(""), Visitor::new(), captcha("cap"));
+    let (site, visitor, cap) = (Site::new(""), newcomer(), captcha("cap"));
     let work = site.challenge(&visitor, 2);
     let person = token(&site.at(START).challenge(&visitor, Some(&cap), [3; 12]));
     let worker = visitor.keeping(&site.earn(&visitor));

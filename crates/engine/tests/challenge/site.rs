@@ -1,15 +1,16 @@
 //! A site with a gate, and a visitor who does what the page's script does.
 
-use std::net::IpAddr;
 use std::path::PathBuf;
 
 use serde_json::json;
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;
+use tidegate_engine::VariableId;
 use tidegate_engine::challenge::{Answer, Captcha, Document, Gate, Refusal, Secret, Settings};
 use tidegate_engine::config::{self, Environment, Place};
 use tidegate_engine::time::Millis;
-use tidegate_engine::{Request, VariableId};
+
+use crate::common::request::{Fake, get};
 
 pub const START: Millis = 1_800_000_000_000;
 
@@ -55,30 +56,19 @@ pub fn captcha(provider: &str) -> Captcha {
     config::captcha(&words, &Files::new()).unwrap()
 }
 
-#[derive(Clone)]
-pub struct Visitor {
-    pub ip: &'static str,
-    pub host: &'static str,
-    pub method: &'static str,
-    pub headers: Vec<(&'static str, String)>,
+/// A visitor without a pass.
+pub fn newcomer() -> Fake {
+    let browser = get("/").header("user-agent", "Browser/1");
+    browser.at("www.example.com")
 }
 
-impl Visitor {
-    pub fn new() -> Self {
-        Self {
-            ip: "192.0.2.1",
-            host: "www.example.com",
-            method: "GET",
-            headers: vec![("user-agent", "Browser/1".into())],
-        }
-    }
-
+/// The same visitor with one thing changed.
+impl Fake {
     /// Replaces a header.
     pub fn with(&self, name: &'static str, value: &str) -> Self {
         let mut changed = self.clone();
         changed.headers.retain(|header| header.0 != name);
-        changed.headers.push((name, value.into()));
-        changed
+        changed.header(name, value)
     }
 
     /// Takes a `Set-Cookie` value.
@@ -86,41 +76,14 @@ impl Visitor {
         self.with("cookie", cookie.split(';').next().unwrap())
     }
 
-    pub fn from(&self, ip: &'static str) -> Self {
-        Self { ip, ..self.clone() }
+    pub fn from(&self, address: &str) -> Self {
+        self.clone().ip(address)
     }
 
     pub fn at(&self, host: &'static str) -> Self {
-        Self {
-            host,
-            ..self.clone()
-        }
-    }
-}
-
-impl Request for Visitor {
-    fn ip(&self) -> Option<IpAddr> {
-        self.ip.parse().ok()
-    }
-
-    fn path(&self) -> &[u8] {
-        b"/"
-    }
-
-    fn method(&self) -> &[u8] {
-        self.method.as_bytes()
-    }
-
-    fn host(&self) -> Option<&[u8]> {
-        Some(self.host.as_bytes())
-    }
-
-    fn headers(&self, name: &[u8]) -> impl Iterator<Item = &[u8]> {
-        let named = self
-            .headers
-            .iter()
-            .filter(move |header| header.0.as_bytes() == name);
-        named.map(|header| header.1.as_bytes())
+        let mut changed = self.clone();
+        changed.host = Some(host);
+        changed
     }
 }
 
@@ -131,11 +94,12 @@ pub struct Site {
 
 impl Site {
     pub fn new(words: &str) -> Self {
-        let words = Vec::from_iter(words.split_whitespace());
-        let mut easy = vec!["difficulty=6"];
-        easy.retain(|_| !words.iter().any(|word| word.starts_with("difficulty=")));
+        let mut words: Vec<_> = words.split_whitespace().collect();
+        if !words.iter().any(|word| word.starts_with("difficulty=")) {
+            words.push("difficulty=6");
+        }
         Self {
-            settings: config::challenge(&[words, easy].concat(), &Files::new()).unwrap(),
+            settings: config::challenge(&words, &Files::new()).unwrap(),
             generated: [7; 32].into(),
         }
     }
@@ -149,7 +113,7 @@ impl Site {
     }
 
     /// The token of a new challenge to work.
-    pub fn challenge(&self, visitor: &Visitor, id: u8) -> String {
+    pub fn challenge(&self, visitor: &Fake, id: u8) -> String {
         token(&self.at(START).challenge(visitor, None, [id; 12]))
     }
 
@@ -157,7 +121,7 @@ impl Site {
     pub fn post(
         &self,
         now: Millis,
-        visitor: &Visitor,
+        visitor: &Fake,
         challenge: &str,
         answer: &str,
     ) -> Result<Option<String>, Refusal> {
@@ -169,21 +133,21 @@ impl Site {
     }
 
     /// The cookie for a challenge solved at the start.
-    pub fn earn(&self, visitor: &Visitor) -> String {
+    pub fn earn(&self, visitor: &Fake) -> String {
         let challenge = self.challenge(visitor, 1);
         let posted = self.post(START, visitor, &challenge, &solve(&challenge, 6));
         posted.unwrap().unwrap()
     }
 
     /// The cookie that a visit with a valid pass is given, if any.
-    pub fn renewal(&self, now: Millis, holder: &Visitor, secure: bool) -> Option<String> {
+    pub fn renewal(&self, now: Millis, holder: &Fake, secure: bool) -> Option<String> {
         let gate = self.at(now);
         let held = gate.pass(holder).unwrap();
         gate.is_due(&held)
             .then(|| gate.renew(holder, &held, secure))
     }
 
-    pub fn admits(&self, visitor: &Visitor) -> bool {
+    pub fn admits(&self, visitor: &Fake) -> bool {
         self.at(START).pass(visitor).is_some()
     }
 }

@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 use tidegate_engine::time::{MINUTE, SECOND};
 
-use crate::harness::Gate;
-use crate::operator::{column, served};
-use crate::request::get;
+use crate::common::harness::Gate;
+use crate::common::operator::{column, served};
+use crate::common::request::get;
 
 /// The action and the end that `top` and `explain` agree on, for the one key.
 fn shown(gate: &Gate) -> Value {

@@ -3,8 +3,8 @@
 use serde_json::json;
 use tidegate_engine::time::{MINUTE, SECOND};
 
-use crate::operator::{column, served};
-use crate::request::get;
+use crate::common::operator::{column, served};
+use crate::common::request::get;
 
 const POLICY: &str = "p { over 3 delay 1s; over 5 block for=10m; }";
 

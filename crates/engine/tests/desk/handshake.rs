@@ -3,9 +3,9 @@
 use tidegate_engine::time::{HOUR, MINUTE, SECOND};
 use tidegate_engine::{Caller, Event};
 
-use crate::harness::Gate;
-use crate::operator::served;
-use crate::request::get;
+use crate::common::harness::Gate;
+use crate::common::operator::served;
+use crate::common::request::get;
 
 const CLIENT: &str = "192.0.2.1";
 
@@ -16,7 +16,7 @@ impl Gate {
             fingerprints: None,
         };
         let log = |event: Event<'_>| self.log.push(event.to_string());
-        (self.limiter)
+        self.limiter
             .refuses_handshake(&self.roster, &self.attached, caller, self.now, log)
             .unwrap()
     }

@@ -5,9 +5,9 @@ use std::collections::HashSet;
 use serde_json::json;
 use tidegate_engine::time::{HOUR, MINUTE};
 
-use crate::harness::SEED;
-use crate::operator::{column, served, sized};
-use crate::request::get;
+use crate::common::harness::SEED;
+use crate::common::operator::{column, served, sized};
+use crate::common::request::get;
 
 #[test]
 fn a_manual_hold_acts_until_its_end() {
@@ -106,7 +106,7 @@ fn releasing_an_address_frees_every_key_that_has_it() {
 #[test]
 fn paging_shows_each_lasting_hold_once_while_others_come_and_go() {
     let mut gate = served("p { over 0 block for=1h; }");
-    (0..1000).for_each(|client| _ = gate.send(&get("/").client(client)));
+    gate.crowd("/", 0..1000);
     let lasting = gate.held();
     assert_eq!(lasting.len(), 1000);
 
@@ -157,7 +157,7 @@ fn manual_entries_stop_at_their_quota_and_outlast_a_flood_of_holds() {
         let key = format!("172.16.{}.{}", n / 256, n % 256);
         format!(r#"POST v1/holds {{"policy":"p","key":"{key}","for":"1h"}}"#)
     };
-    (0..5000).for_each(|client| _ = gate.send(&get("/").client(client)));
+    gate.crowd("/", 0..5000);
     let taken = (0..2000).find(|&n| gate.attempt(&ban(n)).0 != 201).unwrap();
     // Two cells each, in 7/8 of half of one shard.
     assert!((430..=448).contains(&taken), "{taken}");

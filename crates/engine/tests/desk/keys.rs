@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use crate::operator::{naming, served};
-use crate::request::{Fake, get};
+use crate::common::operator::{naming, served};
+use crate::common::request::{Fake, get};
 use crate::state::restarted;
 
 fn policy(key: &str) -> String {

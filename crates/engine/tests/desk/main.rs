@@ -2,21 +2,13 @@
 
 mod blocklists;
 mod calls;
-#[allow(dead_code)]
-#[path = "../limiter/grammar.rs"]
-mod grammar;
+#[path = "../common/mod.rs"]
+mod common;
 mod handshake;
-#[allow(dead_code)]
-#[path = "../limiter/harness.rs"]
-mod harness;
 mod holds;
 mod keys;
-mod operator;
 mod overrides;
 mod ranges;
-#[allow(dead_code)]
-#[path = "../limiter/request.rs"]
-mod request;
 mod saving;
 mod slices;
 mod soak;

@@ -3,9 +3,9 @@
 use serde_json::json;
 use tidegate_engine::time::{DAY, MINUTE};
 
-use crate::harness::SEED;
-use crate::operator::{served, sized};
-use crate::request::get;
+use crate::common::harness::SEED;
+use crate::common::operator::{served, sized};
+use crate::common::request::get;
 
 const POLICY: &str = "p { window 1h; over 10 block for=2h; }";
 
@@ -87,6 +87,6 @@ fn an_override_outlasts_a_full_zone_and_the_years() {
     let mut gate = sized(0, SEED, &format!("{POLICY} q {{ over 0 observe for=1d; }}"));
     gate.ask(r#"PUT v1/policies/p {"scale":2}"#);
     gate.wait(800 * DAY);
-    (0..10_000).for_each(|client| _ = gate.send(&get("/").client(client)));
+    gate.crowd("/", 0..10_000);
     assert_eq!(gate.ask("GET v1/policies/p")["override"]["scale"], 2.0);
 }

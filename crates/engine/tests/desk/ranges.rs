@@ -7,8 +7,8 @@ use ipnet::IpNet;
 use serde_json::json;
 use tidegate_engine::time::{HOUR, MINUTE};
 
-use crate::harness::{MIB, SEED};
-use crate::operator::{column, served, sized};
+use crate::common::harness::{MIB, SEED};
+use crate::common::operator::{column, served, sized};
 
 const POLICY: &str = "p { over 10 block; }";
 

@@ -4,9 +4,8 @@ use std::cell::Cell;
 
 use tidegate_engine::desk::{Desk, Task};
 
-use crate::harness::{Alone, Gate, MIB, SEED};
-use crate::operator::{SECRET, call, sized};
-use crate::request::get;
+use crate::common::harness::{Alone, Gate, MIB, SEED};
+use crate::common::operator::{SECRET, call, sized};
 
 /// The most shards that a slice of the job has read, and how many they all have.
 fn shards_read(gate: &Gate, job: impl AsyncFnOnce(&Desk<'_, Alone>)) -> (usize, usize) {
@@ -29,11 +28,8 @@ fn shards_read(gate: &Gate, job: impl AsyncFnOnce(&Desk<'_, Alone>)) -> (usize, 
 #[test]
 fn with_a_million_keys_each_slice_reads_a_few_shards() {
     let mut gate = sized(64 * MIB, SEED, "reputation; p { over 1 block for=1h; }");
-    let mut request = get("/");
-    for client in (0..1_000_000).chain(0..50_000) {
-        request = request.client(client);
-        gate.check(&request).unwrap();
-    }
+    gate.crowd("/", 0..1_000_000);
+    gate.crowd("/", 0..50_000);
     assert!(gate.usage().keys >= 1_000_000);
     let shards = gate.limiter.zone().shards().len();
     let check = |name: &str, (most, total): (usize, usize)| {
@@ -63,7 +59,7 @@ fn with_a_million_keys_each_slice_reads_a_few_shards() {
 #[test]
 fn a_release_that_is_given_up_halfway_is_saved_as_far_as_it_got() {
     let mut gate = sized(4 * MIB, SEED, "p { over 0 block for=1h; }");
-    (0..10_000).for_each(|client| _ = gate.send(&get("/").client(client)));
+    gate.crowd("/", 0..10_000);
     let is_unsaved = || {
         let zone = gate.limiter.zone();
         let claimed = zone.board().claim_save(0, 0);

@@ -6,9 +6,9 @@ use fastrand::Rng;
 use tidegate_engine::config::DEFAULT_ZONE_SIZE;
 use tidegate_engine::time::{DAY, HOUR, MINUTE, Millis, SECOND};
 
-use crate::harness::{Alone, Gate, MIB, SEED};
-use crate::operator::{served, sized};
-use crate::request::get;
+use crate::common::harness::{Alone, Gate, MIB, SEED};
+use crate::common::operator::{served, sized};
+use crate::common::request::get;
 
 fn length<T>(short: T, long: T) -> T {
     std::env::var_os("TIDEGATE_LONG").map_or(short, |_| long)

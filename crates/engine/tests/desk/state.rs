@@ -5,9 +5,9 @@ use sha2::{Digest, Sha256};
 use tidegate_engine::desk::{State, Unreadable};
 use tidegate_engine::time::{DAY, HOUR, MINUTE, Millis, Now};
 
-use crate::harness::{Gate, MIB, SEED, wall};
-use crate::operator::{SECRET, served, sized};
-use crate::request::get;
+use crate::common::harness::{Gate, MIB, SEED, wall};
+use crate::common::operator::{SECRET, served, sized};
+use crate::common::request::get;
 
 /// The configuration of `version-1.state`. Neither may ever change.
 const SITE: &str = include_str!("version-1.policies");
@@ -94,7 +94,7 @@ fn a_file_of_version_1_opens() {
 fn what_ran_out_meanwhile_is_gone() {
     let gate = restarted(&busy_site(), SITE, 6 * HOUR);
     assert_eq!(gate.held(), ["2001:db8:1::/48"]);
-    let mut gate = restarted(&busy_site(), SITE, 400 * DAY);
+    let gate = restarted(&busy_site(), SITE, 400 * DAY);
     assert_eq!(gate.usage().keys, 1, "the override without an end");
 }
 
@@ -128,7 +128,7 @@ fn holds_are_saved_while_their_policy_is_off_but_a_dry_run_saves_none() {
 fn a_smaller_zone_keeps_manual_entries_first_and_counts_those_that_it_cannot() {
     let text = "p { over 0 block for=1d; }";
     let mut gate = served(text);
-    (0..2000).for_each(|client| _ = gate.send(&get("/").client(client)));
+    gate.crowd("/", 0..2000);
     (0..250).for_each(|n| _ = gate.hold(&format!("172.16.0.{n}"), "block", "1h"));
     let shrunk = |gate: &Gate| {
         let (small, lost) = opened(&gate.snapshot().to_bytes(), 0, text, gate.now.wall);

@@ -3,10 +3,9 @@
 use std::ops::Range;
 
 use fastrand::Rng;
-use tidegate_engine::Zone;
 
-use crate::harness::{Alone, Gate, MIB};
-use crate::request::get;
+use crate::common::harness::{Gate, MIB};
+use crate::common::request::get;
 
 const LIMIT: u32 = 60;
 const REGULARS: u32 = 200;
@@ -27,7 +26,7 @@ impl Site {
         let mut rng = Rng::with_seed(seed);
         let text = format!("p {{ {lines} }}");
         let mut site = Self {
-            gate: Gate::over(Zone::private(8 * MIB), Alone, &text),
+            gate: Gate::sized(8 * MIB, &text),
             rates: (0..REGULARS).map(|_| 2.0 + 28.0 * rng.f64()).collect(),
             rng,
             refused: 0,
@@ -148,8 +147,8 @@ fn its_memory_does_not_grow_with_keys() {
     let extra = [10_000, 100_000].map(|keys| {
         let [without, with] = ["", "adaptive;"].map(|line| {
             let text = format!("p {{ {line} over {LIMIT} block; }}");
-            let mut gate = Gate::over(Zone::private(8 * MIB), Alone, &text);
-            (0..keys).for_each(|client| _ = gate.send(&get("/").client(client)));
+            let mut gate = Gate::sized(8 * MIB, &text);
+            gate.crowd("/", 0..keys);
             gate.usage().used
         });
         with - without

@@ -2,8 +2,8 @@
 
 use tidegate_engine::time::{MINUTE, SECOND};
 
-use crate::harness::Gate;
-use crate::request::get;
+use crate::common::harness::Gate;
+use crate::common::request::get;
 
 #[test]
 fn each_step_is_logged_once() {

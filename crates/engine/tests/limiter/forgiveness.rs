@@ -4,8 +4,8 @@ use fastrand::Rng;
 use tidegate_engine::Ending;
 use tidegate_engine::time::{HOUR, MINUTE, Millis, SECOND};
 
-use crate::harness::Gate;
-use crate::request::get;
+use crate::common::harness::Gate;
+use crate::common::request::get;
 
 const LADDER: &str = "over 100 delay 1s; over 200 block for=1h;";
 

@@ -6,8 +6,8 @@ use std::ops::Range;
 use fastrand::Rng;
 use tidegate_engine::time::{HOUR, MINUTE, SECOND};
 
-use crate::harness::Gate;
-use crate::request::get;
+use crate::common::harness::Gate;
+use crate::common::request::get;
 
 /// One request from each client. A client that is new must be seen as new.
 fn flood(gate: &mut Gate, path: &str, clients: Range<u32>) {

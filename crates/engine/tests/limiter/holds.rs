@@ -2,8 +2,8 @@
 
 use tidegate_engine::time::{MINUTE, SECOND};
 
-use crate::harness::Gate;
-use crate::request::get;
+use crate::common::harness::Gate;
+use crate::common::request::get;
 
 #[test]
 fn a_fixed_hold_ends_at_the_later_of_its_length_and_the_period() {

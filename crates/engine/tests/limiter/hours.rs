@@ -1,26 +1,44 @@
 //! `active`, and `scale` by the calendar.
 
+use std::fmt::Debug;
+
 use tidegate_engine::time::{DAY, MINUTE};
 
-use crate::harness::{Gate, wall};
-use crate::request::get;
+use crate::common::harness::{Gate, Outcome, wall};
+use crate::common::request::get;
 
-/// When a policy with these lines turns on and off in the three days from `start`, in UTC.
-fn switches(lines: &str, start: &str) -> String {
-    let mut gate = Gate::new(&format!("p {{ {lines} over 0 block; }}"));
+/// What `probe` gives at `start`, and then each change of it in three days, as `DAY/HH:MM` in UTC.
+/// It must be the same at both ends of each minute.
+fn changes<T: Copy + PartialEq + Debug>(
+    policy: &str,
+    start: &str,
+    probe: impl Fn(Outcome) -> T,
+) -> Vec<(String, T)> {
+    let mut gate = Gate::new(policy);
     gate.now.wall = wall(&format!("{start}T00:00:00Z"));
-    let (mut was, mut switches) = (false, Vec::new());
+    let mut changes: Vec<(String, T)> = Vec::new();
     for minute in 0..3 * DAY / MINUTE {
-        let is = gate.action(&get("/")) == "block";
+        let value = probe(gate.send(&get("/")));
         gate.wait(MINUTE - 1);
-        assert_eq!(gate.action(&get("/")) == "block", is);
+        assert_eq!(probe(gate.send(&get("/"))), value);
         gate.wait(1);
-        if is != std::mem::replace(&mut was, is) {
+        if changes.last().is_none_or(|&(_, last)| last != value) {
             let (day, hour) = (minute / 1440, minute / 60 % 24);
-            let sign = if is { '+' } else { '-' };
-            switches.push(format!("{sign}{day}/{hour:02}:{:02}", minute % 60));
+            changes.push((format!("{day}/{hour:02}:{:02}", minute % 60), value));
         }
     }
+    changes
+}
+
+/// When a policy with these lines turns on and off.
+fn switches(lines: &str, start: &str) -> String {
+    let policy = format!("p {{ {lines} over 0 block; }}");
+    let changes = changes(&policy, start, |outcome| outcome.action == "block");
+    let switches: Vec<_> = changes
+        .iter()
+        .skip_while(|(_, is_on)| !is_on)
+        .map(|(time, is_on)| format!("{}{time}", if *is_on { '+' } else { '-' }))
+        .collect();
     switches.join(" ")
 }
 
@@ -78,23 +96,15 @@ fn outside_its_hours_a_policy_neither_counts_nor_holds() {
     assert_eq!(gate.send(&get("/")).wait, Some(DAY));
 }
 
-/// The limit in force at first, and then each change of it in the three days from `start`, in UTC.
+/// The limit in force at first, and then each change of it.
 fn limits(lines: &str, start: &str) -> String {
-    let mut gate = Gate::new(&format!("p {{ {lines} window 1s; over 10 block; }}"));
-    gate.now.wall = wall(&format!("{start}T00:00:00Z"));
-    let mut limit = gate.send(&get("/")).limit;
-    let mut changes = limit.to_string();
-    for minute in 1..3 * DAY / MINUTE {
-        gate.wait(MINUTE - 1);
-        assert_eq!(gate.send(&get("/")).limit, limit);
-        gate.wait(1);
-        let next = gate.send(&get("/")).limit;
-        if next != std::mem::replace(&mut limit, next) {
-            let (day, hour) = (minute / 1440, minute / 60 % 24);
-            changes += &format!(" {day}/{hour:02}:{:02}={limit}", minute % 60);
-        }
+    let policy = format!("p {{ {lines} window 1s; over 10 block; }}");
+    let changes = changes(&policy, start, |outcome| outcome.limit);
+    let mut text = changes[0].1.to_string();
+    for (time, limit) in &changes[1..] {
+        text += &format!(" {time}={limit}");
     }
-    changes
+    text
 }
 
 #[test]

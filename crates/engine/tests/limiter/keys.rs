@@ -1,8 +1,8 @@
 //! Which requests share a key, and how a key is shown.
 
-use crate::grammar::rules;
-use crate::harness::Gate;
-use crate::request::{Fake, get};
+use crate::common::grammar::rules;
+use crate::common::harness::Gate;
+use crate::common::request::{Fake, get};
 
 /// The count that each request meets in turn; 0 where it is not counted.
 fn counts<const N: usize>(key: &str, requests: [Fake; N]) -> [u32; N] {

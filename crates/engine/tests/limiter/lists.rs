@@ -2,9 +2,9 @@
 
 use tempfile::NamedTempFile;
 
+use crate::common::grammar::exemption;
+use crate::common::request::get;
 use crate::conditions::matches;
-use crate::grammar::exemption;
-use crate::request::get;
 
 fn file(bytes: impl AsRef<[u8]>) -> (NamedTempFile, String) {
     let file = NamedTempFile::new().unwrap();

@@ -6,10 +6,11 @@ use std::sync::Barrier;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use tidegate_engine::{Host, Stuck, Zone};
+use tidegate_engine::{Host, Roster, Stuck, Zone};
 
-use crate::harness::{Alone, Gate, MIB};
-use crate::request::get;
+use crate::common::grammar::rules;
+use crate::common::harness::{Alone, Gate, MIB, SEED};
+use crate::common::request::get;
 
 const POLICY: &str = "p { over 3 block for=1h; }";
 const ONE_SHARD: usize = 100 << 10;
@@ -58,7 +59,8 @@ impl Machine {
     }
 
     fn worker(&self, policies: &str) -> Gate<&Self> {
-        Gate::over(self.zone().unwrap(), self, policies)
+        let roster = Roster::new(rules(policies), SEED);
+        Gate::over(self.zone().unwrap(), self, roster)
     }
 }
 
@@ -70,12 +72,13 @@ fn too_little_memory_is_refused() {
 #[test]
 fn workers_that_race_let_exactly_the_threshold_through() {
     const CLIENTS: u32 = 50;
+    const POLICIES: &str = "a { over 200 block for=1m; } b { key path; over 99999 block; }";
     let machine = Machine::new(MIB, u32::MAX);
     let start = Barrier::new(4);
-    let work = |reversed: bool| {
-        let mut gate =
-            machine.worker("a { over 200 block for=1m; } b { key path; over 99999 block; }");
-        if reversed {
+    let work = |worker: usize| {
+        let mut gate = machine.worker(POLICIES);
+        // Half of them meet the shards in the other order.
+        if worker % 2 == 1 {
             gate.attached.reverse();
         }
         start.wait();
@@ -88,23 +91,16 @@ fn workers_that_race_let_exactly_the_threshold_through() {
         (passed, gate.log.len())
     };
     let results = std::thread::scope(|scope| {
-        let workers = [false, true, false, true].map(|order| scope.spawn(move || work(order)));
+        let workers = [0, 1, 2, 3].map(|worker| scope.spawn(move || work(worker)));
         workers.map(|worker| worker.join().unwrap())
     });
     for client in 0..CLIENTS as usize {
-        assert_eq!(
-            results
-                .iter()
-                .map(|(passed, _)| passed[client])
-                .sum::<u32>(),
-            200
-        );
+        let passed: u32 = results.iter().map(|(passed, _)| passed[client]).sum();
+        assert_eq!(passed, 200);
     }
-    assert_eq!(
-        results.iter().map(|(_, lines)| lines).sum::<usize>(),
-        CLIENTS as usize
-    );
-    let mut gate = machine.worker("a { over 200 block for=1m; } b { key path; over 99999 block; }");
+    let lines: usize = results.iter().map(|(_, lines)| lines).sum();
+    assert_eq!(lines, CLIENTS as usize);
+    let mut gate = machine.worker(POLICIES);
     gate.attached.remove(0);
     assert_eq!(gate.send(&get("/")).count, 200 * CLIENTS + 1);
 }

@@ -1,12 +1,12 @@
 //! The limiter through its public interface: policy text in, verdicts out, on a virtual clock.
 
 mod adaptive;
+#[path = "../common/mod.rs"]
+mod common;
 mod conditions;
 mod events;
 mod forgiveness;
 mod full_zone;
-mod grammar;
-mod harness;
 mod holds;
 mod hours;
 mod keys;
@@ -21,7 +21,6 @@ mod profiles;
 mod property;
 mod reload;
 mod reputation;
-mod request;
 mod scores;
 mod several;
 mod shortlists;

@@ -4,9 +4,9 @@ use tidegate_engine::config::{Attachment, Environment, zone};
 use tidegate_engine::time::{DAY, HOUR, SECOND};
 use tidegate_engine::{Action, PolicyIndex};
 
-use crate::grammar::{Reader, catalogue};
-use crate::harness::Gate;
-use crate::request::get;
+use crate::common::grammar::{Reader, catalogue};
+use crate::common::harness::Gate;
+use crate::common::request::get;
 
 #[track_caller]
 fn refused(lines: &str, expected: &str) {

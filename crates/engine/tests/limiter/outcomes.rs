@@ -4,8 +4,8 @@ use fastrand::Rng;
 use tidegate_engine::time::{MINUTE, SECOND};
 use tidegate_engine::{Ending, Tab};
 
-use crate::harness::Gate;
-use crate::request::{Fake, get};
+use crate::common::harness::Gate;
+use crate::common::request::{Fake, get};
 
 const MIB: u64 = 1 << 20;
 
@@ -42,7 +42,10 @@ fn successes_never_count() {
             assert_eq!(gate.send(&get("/")).count, failures);
             assert_eq!(gate.tabs.len(), 1);
             gate.close(&gate.tabs, Ending::Answered(status), &get("/"));
-            *[&mut successes, &mut failures][usize::from(status == 401)] += 1;
+            match status {
+                401 => failures += 1,
+                _ => successes += 1,
+            }
             gate.wait(rng.u64(0..200));
         }
         println!("{successes} successes among 10 failures");
@@ -109,7 +112,7 @@ fn a_reservation_that_is_never_returned_lapses() {
 fn a_flood_of_fresh_keys_wipes_no_reservations() {
     let mut gate = Gate::tiny("p { count requests status=401 reserve; over 10 block; }");
     start(&mut gate, 10);
-    (0..20_000).for_each(|client| _ = gate.send(&get("/").client(client)));
+    gate.crowd("/", 0..20_000);
     assert_eq!(gate.action(&get("/")), "block");
 }
 

@@ -4,8 +4,8 @@ use fastrand::Rng;
 use tidegate_engine::Ending;
 use tidegate_engine::time::{HOUR, SECOND};
 
-use crate::harness::Gate;
-use crate::request::{Fake, get};
+use crate::common::harness::Gate;
+use crate::common::request::{Fake, get};
 
 fn customer(key: &str, plan: &'static str) -> Fake {
     get("/").header("key", key).set("plan", plan)

@@ -5,8 +5,8 @@ use std::collections::VecDeque;
 use fastrand::Rng;
 use tidegate_engine::time::{Millis, SECOND};
 
-use crate::harness::Gate;
-use crate::request::get;
+use crate::common::harness::Gate;
+use crate::common::request::get;
 
 const WINDOW: Millis = 1000 * SECOND;
 
@@ -23,12 +23,8 @@ fn gate(thresholds: &[u32], top: &str, count: &str) -> Gate {
 
 /// Sends traffic that keeps crossing the thresholds, and checks each answer against the true count.
 /// Returns the most bytes that the key took.
-fn cross(rng: &mut Rng, thresholds: &[u32], attempts: bool, requests: u32) -> usize {
-    let mut gate = gate(
-        thresholds,
-        "block",
-        if attempts { "attempts" } else { "requests" },
-    );
+fn cross(rng: &mut Rng, thresholds: &[u32], counts: &str, requests: u32) -> usize {
+    let mut gate = gate(thresholds, "block", counts);
     let (request, mut counted) = (get("/"), VecDeque::new());
     let (mut most, mut gap, mut left) = (0, 0, 0);
     for sent in 0..requests {
@@ -52,7 +48,7 @@ fn cross(rng: &mut Rng, thresholds: &[u32], attempts: bool, requests: u32) -> us
                 "{thresholds:?}: {over} fired at {count}"
             );
         }
-        if attempts || outcome.action != "block" {
+        if counts == "attempts" || outcome.action != "block" {
             counted.push_back(now);
         }
         if sent % 1009 == 0 {
@@ -66,7 +62,7 @@ fn cross(rng: &mut Rng, thresholds: &[u32], attempts: bool, requests: u32) -> us
 fn a_high_step_is_never_late_and_at_most_one_percent_early() {
     let rng = &mut Rng::with_seed(1);
     for over in [257, 299, 300, 1000, 5000] {
-        cross(rng, &[over], false, 40_000);
+        cross(rng, &[over], "requests", 40_000);
     }
     for _ in 0..30 {
         let mut thresholds: Vec<_> = (0..rng.u8(2..=8))
@@ -74,8 +70,8 @@ fn a_high_step_is_never_late_and_at_most_one_percent_early() {
             .collect();
         thresholds.sort_unstable();
         thresholds.dedup();
-        let attempts = rng.bool();
-        cross(rng, &thresholds, attempts, 40_000);
+        let counts = if rng.bool() { "attempts" } else { "requests" };
+        cross(rng, &thresholds, counts, 40_000);
     }
 }
 
@@ -118,7 +114,7 @@ fn a_key_at_a_threshold_of_50_000_takes_at_most_8_kib() {
     ];
     for ladder in ladders {
         let steady = room(ladder, 50_000, 110_000).max(room(ladder, 100_000, 110_000));
-        let bursty = cross(&mut Rng::with_seed(2), ladder, true, 100_000);
+        let bursty = cross(&mut Rng::with_seed(2), ladder, "attempts", 100_000);
         println!("{ladder:?}: {steady} bytes if steady, {bursty} if bursty");
         assert!(steady.max(bursty) <= 8 << 10, "{ladder:?}");
     }

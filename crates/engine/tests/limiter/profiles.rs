@@ -5,8 +5,8 @@ use tidegate_engine::Ending;
 use tidegate_engine::profile::{Features, Trait};
 use tidegate_engine::time::{MINUTE, Millis, SECOND};
 
-use crate::harness::Gate;
-use crate::request::{Fake, get};
+use crate::common::harness::Gate;
+use crate::common::request::{Fake, get};
 
 const PROFILE: &str = "profile sensitive=/login,/api/stock/*;";
 const SLOW: &str =
@@ -139,7 +139,7 @@ fn a_worker_whose_clock_lags_loses_nothing() {
 
 #[test]
 fn a_source_takes_114_bytes_however_much_it_sends() {
-    let mut gate = Gate::tiny("profile key=ip,host sensitive=/login;");
+    let gate = Gate::tiny("profile key=ip,host sensitive=/login;");
     let (login, style) = (get("/login"), get("/a.css"));
     let seen = (0..100_000).map(|at| see(&gate, if at % 4 == 0 { &style } else { &login }));
     let seen = seen.last().unwrap();

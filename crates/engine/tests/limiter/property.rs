@@ -6,9 +6,9 @@ use fastrand::Rng;
 use tidegate_engine::time::{Millis, SECOND};
 use tidegate_engine::{Ending, HeldPass, Tab};
 
-use crate::harness::Gate;
+use crate::common::harness::{Gate, MIB};
+use crate::common::request::{Fake, get};
 use crate::model::{Action, Cost, HALF_LIFE, Mode, Model, Open, Policy, Request, Step};
-use crate::request::{Fake, get};
 
 const PATHS: [&str; 3] = ["/a", "/b", "/c"];
 const COSTS: [Cost; 5] = [
@@ -28,42 +28,69 @@ fn pick<T: Copy>(rng: &mut Rng, items: &[T]) -> T {
     items[rng.usize(..items.len())]
 }
 
-/// A policy whose steps lie up to `stride` apart, and within the exact range. Only one that `adapts`
-/// does more than count requests against fixed thresholds.
-fn random_policy(rng: &mut Rng, stride: u32, adapts: bool) -> Policy {
-    let window = pick(rng, &[1000, 1001, 2000, 5000, 60_000]);
-    let cost = match adapts {
-        true => pick(rng, &COSTS),
-        false => Cost::Fixed(1),
-    };
-    let attempts = cost != Cost::Bytes && rng.bool();
-    let counts_requests = !attempts && cost != Cost::Bytes;
-    let failures = adapts && counts_requests && rng.bool();
-    let late = failures || !matches!(cost, Cost::Fixed(_));
+/// What kind of cases a run makes up.
+#[derive(Clone, Copy)]
+struct Shape {
+    /// The most that two steps lie apart.
+    stride: u32,
+    bursts: usize,
+    /// Whether policies do more than count requests against fixed thresholds.
+    adapts: bool,
+}
+
+/// Steps within the exact range. They end at one that `is_last`.
+fn random_steps(
+    rng: &mut Rng,
+    Shape { stride, adapts, .. }: Shape,
+    window: Millis,
+    is_last: impl Fn(Action) -> bool,
+) -> Vec<Step> {
+    use Action::{Block, Captcha, Challenge, Delay, Drop, Observe};
+    const ACTIONS: [Action; 7] = [Observe, Delay, Challenge, Captcha, Block, Block, Drop];
     let mut steps = Vec::new();
     let mut over = rng.u32(0..=stride);
     for _ in 0..pick(rng, &[1, 2, 3, 4, 8]) {
-        use Action::{Block, Captcha, Challenge, Delay, Drop, Observe};
-        let action = pick(
-            rng,
-            &[Observe, Delay, Challenge, Captcha, Block, Block, Drop],
-        );
+        let action = pick(rng, &ACTIONS);
         let hold = rng.bool().then(|| SECOND + rng.u64(0..=8) * window / 4);
-        let escalates_to = (hold.filter(|_| adapts && rng.bool())).map(|hold| hold * rng.u64(1..9));
+        let escalates_to = match hold {
+            Some(hold) if adapts && rng.bool() => Some(hold * rng.u64(1..9)),
+            _ => None,
+        };
         steps.push(Step {
             over,
             action,
             hold,
             escalates_to,
         });
-        if over == 256 || action.refuses() && !attempts && matches!(cost, Cost::Fixed(_)) {
+        if over == 256 || is_last(action) {
             break;
         }
         over = (over + rng.u32(1..=stride)).min(256);
     }
+    steps
+}
+
+fn random_policy(rng: &mut Rng, shape: Shape) -> Policy {
+    use Mode::{DryRun, Enforce, Off};
+    const MODES: [Mode; 8] = [
+        Enforce, Enforce, Enforce, Enforce, Enforce, DryRun, DryRun, Off,
+    ];
+    let adapts = shape.adapts;
+    let window = pick(rng, &[1000, 1001, 2000, 5000, 60_000]);
+    let cost = if adapts {
+        pick(rng, &COSTS)
+    } else {
+        Cost::Fixed(1)
+    };
+    let is_fixed = matches!(cost, Cost::Fixed(_));
+    let attempts = cost != Cost::Bytes && rng.bool();
+    let counts_requests = !attempts && cost != Cost::Bytes;
+    let failures = adapts && counts_requests && rng.bool();
+    let late = failures || !is_fixed;
+    let is_last = |action: Action| action.refuses() && !attempts && is_fixed;
+    let steps = random_steps(rng, shape, window, is_last);
     // The engine forgives at a key's next request, and a late count can come before that.
     let forgives = adapts && !late && steps.iter().any(|step| step.hold.is_some()) && rng.bool();
-    use Mode::{DryRun, Enforce, Off};
     Policy {
         path: rng.bool().then(|| pick(rng, &PATHS)),
         per_path: rng.u8(..5) == 0,
@@ -78,12 +105,7 @@ fn random_policy(rng: &mut Rng, stride: u32, adapts: bool) -> Policy {
         forgive: forgives.then(|| (SECOND + rng.u64(0..4) * window / 4, rng.u32(0..12))),
         scope_all: rng.bool(),
         priority: pick(rng, &[0, 0, 0, 0, 1, -1]),
-        mode: pick(
-            rng,
-            &[
-                Enforce, Enforce, Enforce, Enforce, Enforce, DryRun, DryRun, Off,
-            ],
-        ),
+        mode: pick(rng, &MODES),
     }
 }
 
@@ -109,6 +131,28 @@ struct Pair {
 }
 
 impl Pair {
+    fn new(seed: u64, rng: &mut Rng, shape: Shape) -> Self {
+        let policies: Vec<_> = (0..rng.usize(1..=4))
+            .map(|_| random_policy(rng, shape))
+            .collect();
+        let mut text = String::new();
+        if shape.adapts {
+            text += &format!("reputation half_life={HALF_LIFE}ms;\n");
+        }
+        for (at, policy) in policies.iter().enumerate() {
+            text += &format!("p{at} {{ {policy} }}\n");
+        }
+        let mut gate = Gate::sized(if rng.bool() { 0 } else { MIB }, &text);
+        // The table keeps the low 32 bits of a stamp, so some cases run across their wrap.
+        gate.now.monotonic = pick(rng, &[0, 12_345, (1 << 32) - 20 * SECOND]);
+        Self {
+            model: Model::new(policies, gate.now.wall - gate.now.monotonic),
+            gate,
+            open: Vec::new(),
+            case: format!("seed {seed}\n{text}"),
+        }
+    }
+
     /// Returns how long a refusal lasts.
     fn send(&mut self, request: Request, ending: Ending) -> Option<Millis> {
         let Self { gate, model, .. } = self;
@@ -158,40 +202,22 @@ impl Pair {
 }
 
 /// Runs one case, and returns what it met.
-fn run(seed: u64, stride: u32, bursts: usize, adapts: bool) -> BTreeMap<&'static str, usize> {
+fn run(seed: u64, shape: Shape) -> BTreeMap<&'static str, usize> {
     let rng = &mut Rng::with_seed(seed);
-    let policies: Vec<_> = (0..rng.usize(1..=4))
-        .map(|_| random_policy(rng, stride, adapts))
-        .collect();
-    let reputation = adapts.then(|| format!("reputation half_life={HALF_LIFE}ms;\n"));
-    let blocks =
-        (policies.iter().enumerate()).map(|(at, policy)| format!("p{at} {{ {policy} }}\n"));
-    let text: String = reputation.into_iter().chain(blocks).collect();
-    let mut gate = if rng.bool() {
-        Gate::tiny(&text)
-    } else {
-        Gate::new(&text)
-    };
-    // The table keeps the low 32 bits of a stamp, so some cases run across their wrap.
-    gate.now.monotonic = pick(rng, &[0, 12_345, (1 << 32) - 20 * SECOND]);
-    let mut pair = Pair {
-        model: Model::new(policies, gate.now.wall - gate.now.monotonic),
-        gate,
-        open: Vec::new(),
-        case: format!("seed {seed}\n{text}"),
-    };
+    let mut pair = Pair::new(seed, rng, shape);
     let plans = [(); 2].map(|()| pick(rng, &["0.25", "1", "1.5", "3"]));
     let mut refusal = None;
-    for _ in 0..bursts {
+    for _ in 0..shape.bursts {
         let window = pair.model.policies[rng.usize(..pair.model.policies.len())].window;
-        (pair.gate).wait(pause(rng, window, pair.gate.now.wall, refusal));
+        pair.gate
+            .wait(pause(rng, window, pair.gate.now.wall, refusal));
         let solved = pick(
             rng,
             &[None, None, Some(Action::Challenge), Some(Action::Captcha)],
         );
         let client = pick(rng, &[0, 0, 0, 1]);
         let (usual, gap) = (pick(rng, &PATHS), pick(rng, &[0, 1, 3, window / 50]));
-        for _ in 0..rng.u32(1..=3 * stride) {
+        for _ in 0..rng.u32(1..=3 * shape.stride) {
             pair.gate.wait(rng.u64(0..=gap));
             pair.answer(rng);
             let path = if rng.u8(..4) == 0 {
@@ -212,27 +238,42 @@ fn run(seed: u64, stride: u32, bursts: usize, adapts: bool) -> BTreeMap<&'static
     pair.model.met
 }
 
-fn run_all(seeds: std::ops::Range<u64>, stride: u32, bursts: usize, adapts: bool) {
+fn run_all(seeds: std::ops::Range<u64>, shape: Shape) {
     let mut met = BTreeMap::<_, usize>::new();
-    for (what, times) in seeds.flat_map(|seed| run(seed, stride, bursts, adapts)) {
+    for (what, times) in seeds.flat_map(|seed| run(seed, shape)) {
         *met.entry(what).or_default() += times;
     }
     // The six actions and passing, and then five ways in which counts and holds adapt.
     let common = met.values().filter(|&&times| times > 1000).count();
-    assert_eq!(common, if adapts { 12 } else { 7 }, "{met:?}");
+    assert_eq!(common, if shape.adapts { 12 } else { 7 }, "{met:?}");
 }
+
+const LOW: Shape = Shape {
+    stride: 4,
+    bursts: 60,
+    adapts: false,
+};
 
 #[test]
 fn low_ladders_agree_with_the_model() {
-    run_all(0..1000, 4, 60, false);
+    run_all(0..1000, LOW);
 }
 
 #[test]
 fn ladders_up_to_256_agree_with_the_model() {
-    run_all(10_000..10_100, 100, 20, false);
+    let high = Shape {
+        stride: 100,
+        bursts: 20,
+        ..LOW
+    };
+    run_all(10_000..10_100, high);
 }
 
 #[test]
 fn ladders_that_adapt_agree_with_the_model() {
-    run_all(20_000..21_500, 4, 60, true);
+    let adapting = Shape {
+        adapts: true,
+        ..LOW
+    };
+    run_all(20_000..21_500, adapting);
 }

@@ -2,9 +2,9 @@
 
 use tidegate_engine::time::MINUTE;
 
-use crate::grammar::rules;
-use crate::harness::Gate;
-use crate::request::get;
+use crate::common::grammar::rules;
+use crate::common::harness::Gate;
+use crate::common::request::get;
 
 const POLICY: &str = "p { match path = /; window 1m; over 2 block for=1h; }";
 const OTHER: &str = "other { match path = /other; over 9 block; }";
@@ -114,7 +114,7 @@ fn an_old_worker_in_a_full_zone_spares_what_the_new_ones_hold() {
     gate.burst(3, &get("/").client(1));
     gate.send(&get("/").client(2));
     let new = std::mem::replace(&mut gate.roster, old);
-    (10..10_000).for_each(|client| _ = gate.send(&get("/other").client(client)));
+    gate.crowd("/other", 10..10_000);
     gate.roster = new;
     assert_eq!(state(&mut gate), ("block", 2));
 }
@@ -122,7 +122,7 @@ fn an_old_worker_in_a_full_zone_spares_what_the_new_ones_hold() {
 #[test]
 fn a_retired_policy_gives_its_room_back() {
     let mut gate = Gate::tiny("p { over 0 block for=30d; }");
-    (0..500).for_each(|client| _ = gate.send(&get("/").client(client)));
+    gate.crowd("/", 0..500);
     gate.reload("p { window 1h; over 9 block; }");
     for count in [1, 2] {
         for client in 0..2000 {

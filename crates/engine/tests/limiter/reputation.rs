@@ -3,8 +3,8 @@
 use fastrand::Rng;
 use tidegate_engine::time::{DAY, HOUR, MINUTE, Millis};
 
-use crate::harness::Gate;
-use crate::request::{Fake, get};
+use crate::common::harness::Gate;
+use crate::common::request::{Fake, get};
 
 const SITES: &str = "
     shop { match path = /shop; over 10 block for=10m escalate=2 max=1h; }

@@ -1,10 +1,10 @@
 //! Several policies on one request: priority, severity and modes.
 
-use tidegate_engine::PolicyIndex;
 use tidegate_engine::time::MINUTE;
+use tidegate_engine::{PolicyIndex, Verdict};
 
-use crate::harness::Gate;
-use crate::request::get;
+use crate::common::harness::Gate;
+use crate::common::request::get;
 
 #[test]
 fn the_most_severe_decides_then_the_first_attached() {
@@ -116,9 +116,9 @@ fn a_later_verdict_replaces_an_earlier_one_unless_it_says_less() {
 #[test]
 fn a_request_that_is_redirected_is_known_by_its_most_severe_action() {
     let mut gate = Gate::new("a { over 0 delay 1s; } b { over 0 observe; } c { over 0 block; }");
-    let mut whole = tidegate_engine::Verdict::default();
+    let mut whole = Verdict::default();
     for (index, expected) in ["delay", "delay", "block"].into_iter().enumerate() {
-        gate.attached = vec![tidegate_engine::PolicyIndex(index)];
+        gate.attached = vec![PolicyIndex(index)];
         whole.update(gate.check(&get("/")).unwrap(), &gate.roster);
         assert_eq!(whole.action(&gate.roster).unwrap().name(), expected);
     }

@@ -3,8 +3,8 @@
 use fastrand::Rng;
 use tidegate_engine::{PolicyIndex, Shortlists};
 
-use crate::harness::Gate;
-use crate::request::get;
+use crate::common::harness::Gate;
+use crate::common::request::get;
 
 fn shortlists(gate: &Gate) -> Option<Shortlists> {
     Shortlists::new(&gate.attached, |index| gate.roster.policy(index))

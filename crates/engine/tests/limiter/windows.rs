@@ -2,8 +2,8 @@
 
 use tidegate_engine::time::{DAY, HOUR, MINUTE, SECOND};
 
-use crate::harness::Gate;
-use crate::request::get;
+use crate::common::harness::Gate;
+use crate::common::request::get;
 
 #[test]
 fn the_highest_step_that_the_count_is_over_fires() {

@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, HashMap};
 use tidegate_engine::Ending;
 use tidegate_engine::time::Millis;
 
-use crate::harness::Outcome;
+use crate::common::harness::Outcome;
 use history::{Flight, History};
 pub use rules::{Action, Cost, Mode, Policy, Request, Step};
 

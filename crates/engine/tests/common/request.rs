@@ -20,7 +20,7 @@ pub struct Fake {
     /// Filled in by the gate that it is sent to.
     pub strikes: Cell<Option<u32>>,
     pub portrait: Cell<Option<Portrait>>,
-    headers: Vec<(&'static str, Vec<u8>)>,
+    pub headers: Vec<(&'static str, Vec<u8>)>,
     variables: [Option<&'static str>; VARIABLES.len()],
 }
 
@@ -91,7 +91,8 @@ impl Request for Fake {
     }
 
     fn headers(&self, name: &[u8]) -> impl Iterator<Item = &[u8]> {
-        (self.headers.iter())
+        self.headers
+            .iter()
             .filter(move |(found, _)| found.as_bytes() == name)
             .map(|(_, value)| value.as_slice())
     }

@@ -1,5 +1,7 @@
 //! A limiter with every policy attached, a virtual clock and a log.
 
+use std::ops::Range;
+
 use jiff::Timestamp;
 pub use tidegate_engine::Alone;
 use tidegate_engine::time::{DAY, Millis, Now};
@@ -8,8 +10,8 @@ use tidegate_engine::{
     Tab, Usage, Verdict, Zone,
 };
 
-use crate::grammar::rules;
-use crate::request::Fake;
+use super::grammar::rules;
+use super::request::{Fake, get};
 
 pub const MIB: usize = 1 << 20;
 pub const SEED: [u8; 16] = *b"0123456789abcdef";
@@ -50,19 +52,23 @@ pub struct Told {
     pub reset: u64,
 }
 
-struct Ears<'a>(&'a mut Vec<String>, &'a mut Vec<Tab>, &'a mut Vec<Told>);
+struct Recorder<'a> {
+    log: &'a mut Vec<String>,
+    tabs: &'a mut Vec<Tab>,
+    quotas: &'a mut Vec<Told>,
+}
 
-impl Listener for Ears<'_> {
+impl Listener for Recorder<'_> {
     fn event(&mut self, event: Event<'_>) {
-        self.0.push(event.to_string());
+        self.log.push(event.to_string());
     }
 
     fn tab(&mut self, tab: Tab) {
-        self.1.push(tab);
+        self.tabs.push(tab);
     }
 
     fn quota(&mut self, quota: Quota<'_>) {
-        self.2.push(Told {
+        self.quotas.push(Told {
             headers: format!("{} {}", quota.policy_header(), quota.header()),
             remaining: quota.remaining,
             reset: quota.reset,
@@ -73,24 +79,25 @@ impl Listener for Ears<'_> {
 impl Gate {
     /// With a 1m zone, at 16:00 UTC on a Monday.
     pub fn new(text: &str) -> Self {
-        Self::over(Zone::private(MIB), Alone, text)
+        Self::sized(MIB, text)
     }
 
     /// With a zone of one shard, where every key competes with every other.
     pub fn tiny(text: &str) -> Self {
-        Self::over(Zone::private(0), Alone, text)
+        Self::sized(0, text)
+    }
+
+    pub fn sized(size: usize, text: &str) -> Self {
+        Self::over(Zone::private(size), Alone, Roster::new(rules(text), SEED))
     }
 }
 
 impl<H: Host> Gate<H> {
-    pub fn over(zone: Zone, host: H, text: &str) -> Self {
-        let rules = rules(text);
-        let attached = (0..rules.policies.len()).map(PolicyIndex).collect();
-        let roster = Roster::new(rules, SEED);
+    pub fn over(zone: Zone, host: H, roster: Roster) -> Self {
         Self {
             limiter: Limiter::new(zone, host, &roster),
+            attached: all_policies(&roster),
             roster,
-            attached,
             now: Now {
                 monotonic: DAY + 123,
                 wall: wall("2027-01-04T16:00:00Z"),
@@ -103,9 +110,8 @@ impl<H: Host> Gate<H> {
 
     /// Takes new policies, and returns the roster that the old workers keep.
     pub fn reload(&mut self, text: &str) -> Roster {
-        let rules = rules(text);
-        self.attached = (0..rules.policies.len()).map(PolicyIndex).collect();
-        let roster = self.roster.reloaded(rules);
+        let roster = self.roster.reloaded(rules(text));
+        self.attached = all_policies(&roster);
         std::mem::replace(&mut self.roster, roster)
     }
 
@@ -122,37 +128,46 @@ impl<H: Host> Gate<H> {
 
     pub fn check(&mut self, request: &Fake) -> Result<Verdict, Stuck> {
         request.strikes.set(self.strikes(request));
-        (request.portrait).set(self.limiter.observe(&self.roster, request, self.now));
+        let portrait = self.limiter.observe(&self.roster, request, self.now);
+        request.portrait.set(portrait);
         self.tabs.clear();
         self.quotas.clear();
-        let ears = Ears(&mut self.log, &mut self.tabs, &mut self.quotas);
-        (self.limiter).check(&self.roster, &self.attached, request, self.now, ears)
+        let recorder = Recorder {
+            log: &mut self.log,
+            tabs: &mut self.tabs,
+            quotas: &mut self.quotas,
+        };
+        self.limiter
+            .check(&self.roster, &self.attached, request, self.now, recorder)
     }
 
     pub fn strikes(&self, request: &Fake) -> Option<u32> {
-        (self.limiter).measure(&self.roster, Measure::Strikes, request, self.now)
+        self.limiter
+            .measure(&self.roster, Measure::Strikes, request, self.now)
     }
 
     /// Sends part of a response.
     pub fn transfer(&self, tabs: &[Tab], bytes: u64) {
         for tab in tabs {
-            (self.limiter.send(&self.roster, tab, bytes, self.now)).unwrap();
+            self.limiter
+                .send(&self.roster, tab, bytes, self.now)
+                .unwrap();
         }
     }
 
     /// Ends a request.
     pub fn close(&self, tabs: &[Tab], ending: Ending, request: &Fake) {
         for tab in tabs {
-            (self
-                .limiter
-                .close(&self.roster, tab, ending, request, self.now))
-            .unwrap();
+            self.limiter
+                .close(&self.roster, tab, ending, request, self.now)
+                .unwrap();
         }
     }
 
     pub fn send(&mut self, request: &Fake) -> Outcome {
         let verdict = self.check(request).unwrap();
-        let (roster, standing) = (&self.roster, verdict.standing);
+        let roster = &self.roster;
+        let standing = verdict.standing;
         let until = standing.and_then(|standing| standing.until());
         Outcome {
             action: verdict.action(roster).map_or("pass", Action::name),
@@ -160,7 +175,9 @@ impl<H: Host> Gate<H> {
             count: standing.map_or(0, |standing| standing.count as u32),
             limit: standing.map_or(0, |standing| standing.limit as u32),
             wait: until.map(|until| until - self.now.monotonic),
-            dry_run: (verdict.dry_run).map(|dry| (dry.policy.0, dry.action(roster).name())),
+            dry_run: verdict
+                .dry_run
+                .map(|dry| (dry.policy.0, dry.action(roster).name())),
         }
     }
 
@@ -178,7 +195,20 @@ impl<H: Host> Gate<H> {
         runs.join(", ")
     }
 
-    pub fn usage(&mut self) -> Usage {
+    /// Sends one request from each of these clients.
+    pub fn crowd(&mut self, path: &str, clients: Range<u32>) {
+        let mut request = get(path);
+        for client in clients {
+            request = request.client(client);
+            self.check(&request).unwrap();
+        }
+    }
+
+    pub fn usage(&self) -> Usage {
         self.limiter.zone().usage(&Alone)
     }
+}
+
+fn all_policies(roster: &Roster) -> Vec<PolicyIndex> {
+    roster.policies().map(|(index, _)| index).collect()
 }

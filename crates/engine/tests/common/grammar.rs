@@ -1,13 +1,13 @@
-//! Feeds text to the public grammar. Policies are written `NAME { line; line; }`, after a
-//! `reputation WORD…;` if there is one. Words are set
-//! apart by white space, and a word in double quotes is taken as it is.
+//! Feeds text to the public grammar. Policies are written `NAME { line; line; }`, beside any
+//! `reputation WORD…;` and `profile WORD…;`. Words are set apart by white space, and a word in
+//! double quotes is taken as it is.
 
 use std::path::PathBuf;
 
 use tidegate_engine::config::{self, Catalogue, Environment, Place, PolicyBuilder, Result};
 use tidegate_engine::{Condition, Rules, VariableId, mistake};
 
-use crate::request::VARIABLES;
+use super::request::VARIABLES;
 
 pub struct Reader {
     pub line: usize,
@@ -36,15 +36,16 @@ impl Environment for Reader {
 fn words(line: &str) -> Vec<&str> {
     let mut words = Vec::new();
     for (index, piece) in line.split('"').enumerate() {
-        if index % 2 == 1 {
+        let is_quoted = index % 2 == 1;
+        if is_quoted {
             words.push(piece);
-        } else {
-            let spaced = piece.split_whitespace();
-            let parts = spaced.flat_map(|word| match word.strip_suffix(';') {
-                Some(word) => [word, ";"],
-                None => [word, ""],
-            });
-            words.extend(parts.filter(|part| !part.is_empty()));
+            continue;
+        }
+        for word in piece.split_whitespace() {
+            match word.strip_suffix(';') {
+                Some(word) if !word.is_empty() => words.extend([word, ";"]),
+                _ => words.push(word),
+            }
         }
     }
     words
@@ -52,17 +53,19 @@ fn words(line: &str) -> Vec<&str> {
 
 pub fn catalogue(text: &str) -> Result<Catalogue> {
     let mut catalogue = Catalogue::default();
-    let (mut open, mut directive) = (None, Vec::new());
+    let mut open: Option<PolicyBuilder> = None;
+    let mut directive = Vec::new();
     for (index, line) in text.lines().enumerate() {
         let mut reader = Reader { line: index + 1 };
         for word in words(line) {
             match word {
                 "{" => open = Some(PolicyBuilder::new(directive[0], reader.place())?),
-                ";" if directive[0] == "profile" => {
-                    catalogue.profile(&directive[1..], &mut reader)?
-                }
-                ";" if open.is_none() => catalogue.reputation(&directive[1..], &mut reader)?,
-                ";" => (open.as_mut().unwrap()).line(directive[0], &directive[1..], &mut reader)?,
+                ";" => match (&mut open, directive.split_first().unwrap()) {
+                    (Some(policy), (name, words)) => policy.line(name, words, &mut reader)?,
+                    (None, (&"profile", words)) => catalogue.profile(words, &mut reader)?,
+                    (None, (&"reputation", words)) => catalogue.reputation(words, &mut reader)?,
+                    (None, (name, _)) => panic!("{name} outside a policy"),
+                },
                 "}" => _ = catalogue.define(open.take().unwrap())?,
                 _ => {
                     directive.push(word);

@@ -3,13 +3,12 @@
 use std::collections::HashMap;
 
 use serde_json::{Value, json};
-use tidegate_engine::Zone;
-use tidegate_engine::config::{Feature, Place};
+use tidegate_engine::config::{Environment, Feature};
 use tidegate_engine::desk::{Call, Desk, State, Task};
-use tidegate_engine::{Roster, Seed};
+use tidegate_engine::{Roster, Seed, Zone};
 
-use crate::grammar::catalogue;
-use crate::harness::{Alone, Gate, MIB, SEED};
+use super::grammar::{Reader, catalogue};
+use super::harness::{Alone, Gate, MIB, SEED};
 
 pub const SECRET: [u8; 32] = [7; 32];
 
@@ -19,17 +18,11 @@ pub fn served(text: &str) -> Gate {
 }
 
 pub fn sized(size: usize, seed: Seed, text: &str) -> Gate {
-    let (mut gate, mut catalogue) = (
-        Gate::over(Zone::private(size), Alone, text),
-        catalogue(text).unwrap(),
-    );
-    let place = Place {
-        file: "test.conf".into(),
-        line: 1,
-    };
-    (catalogue.check(&HashMap::from([(Feature::Api, place)]))).unwrap();
-    gate.roster = Roster::new(catalogue.into_rules(), seed);
-    gate
+    let mut catalogue = catalogue(text).unwrap();
+    let features = HashMap::from([(Feature::Api, Reader { line: 1 }.place())]);
+    catalogue.check(&features).unwrap();
+    let roster = Roster::new(catalogue.into_rules(), seed);
+    Gate::over(Zone::private(size), Alone, roster)
 }
 
 /// From a line such as `PUT v1/policies/p {"mode":"off"}`.
@@ -91,7 +84,8 @@ impl Gate {
 
     /// The keys of every hold and range, sorted.
     pub fn held(&self) -> Vec<String> {
-        let (mut keys, mut cursor) = (Vec::new(), Some(String::new()));
+        let mut keys = Vec::new();
+        let mut cursor = Some(String::new());
         while let Some(at) = cursor {
             let page = self.ask(&format!("GET v1/holds?limit=1000&cursor={at}"));
             keys.extend(serde_json::from_value::<Vec<_>>(column(&page["holds"], "key")).unwrap());
@@ -104,11 +98,13 @@ impl Gate {
     /// What the ranges say of an address.
     pub fn ruling(&self, address: &str) -> &'static str {
         let address = address.parse().unwrap();
-        let ruling = (self.limiter).ruling(&self.roster, address, self.now.monotonic);
+        let ruling = self
+            .limiter
+            .ruling(&self.roster, address, self.now.monotonic);
         ruling.map_or("none", |ruling| ruling.order.name())
     }
 
     pub fn snapshot(&self) -> State {
-        (self.at_desk(|desk| Task::new(desk.snapshot(SECRET)).finish())).unwrap()
+        self.at_desk(|desk| Task::new(desk.snapshot(SECRET)).finish().unwrap())
     }
 }
