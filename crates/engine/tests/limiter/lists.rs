@@ -2,9 +2,9 @@
 
 use tempfile::NamedTempFile;
 
+use crate::common::grammar::exemption;
+use crate::common::request::get;
 use crate::conditions::matches;
-use crate::grammar::exemption;
-use crate::request::get;
 
 fn file(bytes: impl AsRef<[u8]>) -> (NamedTempFile, String) {
     let file = NamedTempFile::new().unwrap();
@@ -96,6 +96,13 @@ fn a_file_that_cannot_be_read_as_meant_names_its_line() {
             b"a\r\ncaf\xe9\r\n".into(),
             ":2: this is not UTF-8",
         ),
+        (
+            "user_agent",
+            b"a\rb\rcaf\xe9\r".into(),
+            ":3: this is not UTF-8",
+        ),
+        ("user_agent", b"a\r\xe9".into(), ":2: this is not UTF-8"),
+        ("user_agent", b"a\n\n\0".into(), ":3: this is not UTF-8"),
         (
             "ip",
             b"address\n10.0.0.1\n".into(),
