@@ -9,10 +9,11 @@ mod live;
 mod replay;
 mod suggest;
 
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
+use tidegate::show;
 
 /// Tools for tidegate, the nginx module that stops HTTP floods
 #[derive(Parser)]
@@ -47,8 +48,7 @@ fn main() -> ExitCode {
     };
     match result {
         Err(error) if !is_closed_pipe(&error) => {
-            // Not `eprintln!`, which panics when standard error is closed too.
-            let _ = writeln!(io::stderr(), "tidegate: {error:#}");
+            show::note(format_args!("{error:#}"));
             live::exit_code(&error)
         }
         _ => ExitCode::SUCCESS,

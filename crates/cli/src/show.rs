@@ -1,7 +1,15 @@
-//! Values as people read them.
+//! Values and messages as people read them.
+
+use std::fmt::Display;
+use std::io::{self, Write};
 
 use jiff::Timestamp;
 use tidegate_engine::time::{DAY, HOUR, MINUTE, Millis, SECOND};
+
+/// Says something on standard error. Not with `eprintln!`, which panics when that is closed.
+pub fn note(message: impl Display) {
+    let _ = writeln!(io::stderr(), "tidegate: {message}");
+}
 
 /// Anyone's bytes as printable ASCII on one line, cut after `most` of them.
 pub fn printable(bytes: &[u8], most: usize) -> String {
@@ -44,17 +52,22 @@ pub fn percent(part: u64, whole: u64) -> String {
 /// To the second, in its two largest units.
 pub fn duration(length: Millis) -> String {
     const UNITS: [(Millis, &str); 4] = [(DAY, "d"), (HOUR, "h"), (MINUTE, "m"), (SECOND, "s")];
-    let mut rest = length;
-    let units = UNITS.iter().skip_while(|unit| unit.0 > length).take(2);
-    let parts = units.filter_map(|&(size, name)| {
-        let count = rest / size;
-        rest %= size;
-        (count > 0).then(|| format!("{count}{name}"))
-    });
-    match Vec::from_iter(parts).join(" ") {
-        text if text.is_empty() => "<1s".to_owned(),
-        text => text,
+    if length < SECOND {
+        return "<1s".to_owned();
     }
+    let mut rest = length;
+    let mut parts = Vec::new();
+    for (size, name) in UNITS
+        .into_iter()
+        .filter(|&(size, _)| size <= length)
+        .take(2)
+    {
+        if rest >= size {
+            parts.push(format!("{}{name}", rest / size));
+        }
+        rest %= size;
+    }
+    parts.join(" ")
 }
 
 /// A wall-clock time, which displays as ISO 8601 in UTC.

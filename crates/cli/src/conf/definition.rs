@@ -1,9 +1,10 @@
 //! Policies and exemptions as they were written, which is what reports speak of.
 
 use tidegate_engine::config::Place;
+use tidegate_engine::profile::Settings;
 use tidegate_engine::{Condition, PolicyIndex};
 
-use super::Line;
+use super::{Line, borrowed};
 
 /// One `tidegate_policy`, whose lines the grammar has accepted.
 #[derive(Debug)]
@@ -21,8 +22,8 @@ pub struct Definition {
 pub struct Exemption {
     /// Its test.
     pub condition: Condition,
-    /// Its words.
-    pub line: Line,
+    /// The field that it tests.
+    pub field: String,
     /// Where it stands.
     pub place: Place,
     /// Whether it holds for all of `http`, rather than for one server or location.
@@ -43,17 +44,24 @@ impl Definition {
             .any(|word| word.starts_with(start))
     }
 
+    /// Whether it has a line with this name.
+    pub fn has_line(&self, name: &str) -> bool {
+        self.each(name).next().is_some()
+    }
+
+    /// Whether it tests or gives strikes.
+    pub fn uses_strikes(&self) -> bool {
+        self.fields().contains(&"strikes") || self.has("over", "escalate=")
+    }
+
     /// What it reads of a request: fields, variables, `status` and `bytes`.
     pub fn fields(&self) -> Vec<&str> {
-        // No client has a pass, so a test for having none can be answered.
-        let passless = |words: &&[String]| matches!(words, [f, op] if f == "pass" && (op == "!exists" || op == "empty"));
-        let matches = self.each("match").filter(|words| !passless(words));
-        let mut fields = Vec::from_iter(matches.map(|words| words[0].as_str()));
-        match self.each("key").next() {
-            Some(words) => fields.extend(
-                (words.iter().map(String::as_str)).filter(|w| *w != "plain" && !w.contains('=')),
-            ),
-            None => fields.push("ip"),
+        let mut fields = self.key_fields();
+        for words in self.each("match") {
+            // No client has a pass, so a test for having none can be answered.
+            if !matches!(borrowed(words)[..], ["pass", "!exists" | "empty"]) {
+                fields.push(&words[0]);
+            }
         }
         for word in self.each("count").chain(self.each("scale")).flatten() {
             match word.split_once('=').unwrap_or((word, word)) {
@@ -65,19 +73,37 @@ impl Definition {
         fields
     }
 
+    fn key_fields(&self) -> Vec<&str> {
+        let mut fields = self.each("key").next().map_or(vec!["ip"], borrowed);
+        fields.retain(|word| *word != "plain" && !word.contains('='));
+        fields
+    }
+
     /// The lines of a policy that counts the same requests, as precisely, and never acts.
     pub fn observer(&self) -> Vec<Line> {
-        let observing = |line: &Line| match line[0].as_str() {
-            "over" => Some(vec![line[0].clone(), line[1].clone(), "observe".to_owned()]),
-            "count" => Some(
-                line.iter()
-                    .filter(|word| *word != "reserve")
-                    .cloned()
-                    .collect(),
-            ),
-            "match" | "key" | "window" | "active" | "after_auth" => Some(line.clone()),
-            _ => None,
-        };
-        self.lines.iter().filter_map(observing).collect()
+        let mut lines = Vec::new();
+        for mut line in self.lines.iter().cloned() {
+            match line[0].as_str() {
+                "over" => {
+                    line.truncate(2);
+                    line.push("observe".to_owned());
+                }
+                "count" => line.retain(|word| word != "reserve"),
+                "match" | "key" | "window" | "active" | "after_auth" => {}
+                _ => continue,
+            }
+            lines.push(line);
+        }
+        lines
     }
+}
+
+/// Whether a field's value comes from the profile.
+pub fn is_profiled(field: &str) -> bool {
+    field == "score" || field.starts_with("profile:")
+}
+
+/// What a profile reads of a request.
+pub fn profile_fields(settings: &Settings) -> Vec<&str> {
+    [&borrowed(&settings.key)[..], &["path", "status"]].concat()
 }

@@ -8,104 +8,108 @@ use anyhow::{Context, Result, bail, ensure};
 use encoding_rs::{Encoding, UTF_8};
 use tidegate_engine::config::Place;
 
-use super::{Token, Tokens};
+use super::reader::Reader;
+use super::{Token, Tokens, borrowed};
 
+/// An include of a device would otherwise be read for ever.
 const MAX_FILE_MIB: u64 = 64;
+
+/// Each include takes some of the stack.
 const MAX_INCLUDE_DEPTH: usize = 64;
 
-/// Whoever wants the directives.
-pub trait Visitor {
-    /// A directive that ends in `;`, other than `include`.
-    fn directive(&mut self, words: &[&str], place: &Place) -> Result<()>;
-
-    /// The start of a block. Returns whether its inside and its end are wanted too.
-    fn open(&mut self, words: &[&str], place: &Place) -> Result<bool>;
-
-    /// The end of a block.
-    fn close(&mut self) -> Result<()>;
-
-    /// Something to tell the user, which does not stop the reading.
-    fn note(&mut self, note: String);
+/// Whether the reader is to hear of a block's directives and its end.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Inside {
+    Wanted,
+    Skipped,
 }
 
-pub struct Files<'a, V> {
-    pub visitor: &'a mut V,
+pub struct Files<'a> {
+    reader: &'a mut Reader,
     /// What relative names resolve against.
-    pub directory: &'a Path,
+    directory: &'a Path,
     /// The files that are being read, outermost first.
-    pub open: Vec<PathBuf>,
+    open: Vec<PathBuf>,
 }
 
-impl<V: Visitor> Files<'_, V> {
-    pub fn read(&mut self, path: &Path) -> Result<()> {
-        let file = path.display().to_string();
-        let text = self.load(path).with_context(|| file.clone())?;
-        self.open
-            .push(path.canonicalize().unwrap_or_else(|_| path.into()));
-        let mut tokens = Tokens::new(&text);
-        let mut place = Place { file, line: 0 };
-        // Blocks that are open in this file, and how many of those are passed over.
-        let (mut depth, mut skipped) = (0_usize, 0_usize);
-        loop {
-            let token = tokens.token();
-            place.line = tokens.line();
-            match token.with_context(|| place.clone())? {
-                Token::Open(words) if words[0].ends_with("_by_lua_block") => {
-                    tokens.skip_lua().with_context(|| place.clone())?;
-                }
-                Token::Open(words) => {
-                    let wanted = skipped == 0 && self.visitor.open(&borrowed(&words), &place)?;
-                    (depth, skipped) = (depth + 1, skipped + usize::from(!wanted));
-                }
-                Token::Close if depth == 0 => bail!("{place}: unexpected \"}}\""),
-                Token::Close if skipped > 0 => (depth, skipped) = (depth - 1, skipped - 1),
-                Token::Close => {
-                    depth -= 1;
-                    self.visitor.close()?;
-                }
-                Token::Directive(_) if skipped > 0 => {}
-                Token::Directive(words) => match borrowed(&words).as_slice() {
-                    ["include", name] => {
-                        let included = self.include(name);
-                        included.with_context(|| format!("{place}: include"))?;
-                    }
-                    ["include", ..] => bail!("{place}: \"include\" takes one file name"),
-                    words => self.visitor.directive(words, &place)?,
-                },
-                Token::End if depth > 0 => {
-                    bail!("{place}: unexpected end of file, expected \"}}\"")
-                }
-                Token::End => break,
-            }
+impl<'a> Files<'a> {
+    pub fn new(reader: &'a mut Reader, directory: &'a Path) -> Self {
+        Self {
+            reader,
+            directory,
+            open: Vec::new(),
         }
+    }
+
+    pub fn read(&mut self, path: &Path) -> Result<()> {
+        let name = path.display().to_string();
+        let identity = path.canonicalize().unwrap_or_else(|_| path.into());
+        ensure!(
+            !self.open.contains(&identity),
+            "{name}: this file includes itself"
+        );
+        ensure!(
+            self.open.len() < MAX_INCLUDE_DEPTH,
+            "{name}: includes nest more than {MAX_INCLUDE_DEPTH} deep"
+        );
+        let text = self.load(path).with_context(|| name.clone())?;
+        self.open.push(identity);
+        self.walk(&text, name)?;
         self.open.pop();
         Ok(())
     }
 
     fn load(&mut self, path: &Path) -> Result<String> {
-        let again = path
-            .canonicalize()
-            .is_ok_and(|path| self.open.contains(&path));
-        ensure!(!again, "this file includes itself");
+        let most = MAX_FILE_MIB << 20;
+        let mut bytes = Vec::new();
+        File::open(path)?.take(most + 1).read_to_end(&mut bytes)?;
         ensure!(
-            self.open.len() < MAX_INCLUDE_DEPTH,
-            "includes nest more than {MAX_INCLUDE_DEPTH} deep"
-        );
-        let (mut bytes, most) = (Vec::new(), MAX_FILE_MIB << 20);
-        let length = File::open(path)?.take(most + 1).read_to_end(&mut bytes)?;
-        ensure!(
-            length as u64 <= most,
+            bytes.len() as u64 <= most,
             "over the limit of {MAX_FILE_MIB} MiB for a configuration file"
         );
-        if let Some((encoding, _)) = Encoding::for_bom(&bytes) {
-            let fault = match encoding == UTF_8 {
-                true => "starts with a byte order mark; save the file as UTF-8 without one",
-                false => "is UTF-16; save the file as UTF-8 without a byte order mark",
-            };
-            let file = path.display();
-            (self.visitor).note(format!("nginx will refuse {file}, which {fault}"));
+        if let Some(fault) = fault_for_nginx(&bytes) {
+            let note = format!("nginx will refuse {}, which {fault}", path.display());
+            self.reader.note(note);
         }
         Ok(UTF_8.decode(&bytes).0.into_owned())
+    }
+
+    fn walk(&mut self, text: &str, file: String) -> Result<()> {
+        let mut tokens = Tokens::new(text);
+        let mut place = Place { file, line: 0 };
+        // A block has to close in the file that opened it.
+        let mut blocks = Vec::new();
+        loop {
+            let token = tokens.token();
+            place.line = tokens.line();
+            let is_skipping = blocks.last() == Some(&Inside::Skipped);
+            match token.with_context(|| place.clone())? {
+                Token::Open(words) if words[0].ends_with("_by_lua_block") => {
+                    tokens.skip_lua().with_context(|| place.clone())?;
+                }
+                Token::Open(_) if is_skipping => blocks.push(Inside::Skipped),
+                Token::Open(words) => blocks.push(self.reader.open(&borrowed(&words), &place)?),
+                Token::Close => match blocks.pop() {
+                    Some(Inside::Wanted) => self.reader.close()?,
+                    Some(Inside::Skipped) => {}
+                    None => bail!("{place}: unexpected \"}}\""),
+                },
+                Token::Directive(_) if is_skipping => {}
+                Token::Directive(words) => self.directive(&borrowed(&words), &place)?,
+                Token::End if blocks.is_empty() => return Ok(()),
+                Token::End => bail!("{place}: unexpected end of file, expected \"}}\""),
+            }
+        }
+    }
+
+    fn directive(&mut self, line: &[&str], place: &Place) -> Result<()> {
+        match line {
+            ["include", name] => self
+                .include(name)
+                .with_context(|| format!("{place}: include")),
+            ["include", ..] => bail!("{place}: \"include\" takes one file name"),
+            _ => self.reader.directive(line, place),
+        }
     }
 
     fn include(&mut self, name: &str) -> Result<()> {
@@ -122,6 +126,12 @@ impl<V: Visitor> Files<'_, V> {
     }
 }
 
-pub fn borrowed(words: &[String]) -> Vec<&str> {
-    words.iter().map(String::as_str).collect()
+/// nginx takes a byte order mark for a part of the first directive's name.
+fn fault_for_nginx(bytes: &[u8]) -> Option<&'static str> {
+    let (encoding, _) = Encoding::for_bom(bytes)?;
+    if encoding == UTF_8 {
+        Some("starts with a byte order mark; save the file as UTF-8 without one")
+    } else {
+        Some("is UTF-16; save the file as UTF-8 without a byte order mark")
+    }
 }

@@ -22,6 +22,7 @@ pub struct Tokens<'a> {
 }
 
 const SPACE: [char; 4] = [' ', '\t', '\r', '\n'];
+const QUOTES: [char; 2] = ['"', '\''];
 
 impl<'a> Tokens<'a> {
     /// At the start of `text`.
@@ -37,39 +38,21 @@ impl<'a> Tokens<'a> {
         self.line
     }
 
-    fn take(&mut self, length: usize) -> &'a str {
-        let (taken, rest) = self.rest.split_at(length);
-        self.line += taken.bytes().filter(|&byte| byte == b'\n').count();
-        self.rest = rest;
-        taken
-    }
-
-    fn take_through(&mut self, end: &str) {
-        self.take((self.rest.find(end)).map_or(self.rest.len(), |at| at + end.len()));
-    }
-
     /// The next token.
     pub fn token(&mut self) -> Result<Token> {
         let mut words = Vec::new();
         loop {
-            self.take(self.rest.len() - self.rest.trim_start_matches(SPACE).len());
-            let token = match (self.rest.chars().next(), words.is_empty()) {
-                (None, true) => return Ok(Token::End),
-                (None, false) => bail!("unexpected end of file, expected \";\" or \"}}\""),
-                (Some(';'), false) => Token::Directive(words),
-                (Some('{'), false) => Token::Open(words),
-                (Some('}'), true) => Token::Close,
-                (Some('}'), false) => bail!("unexpected \"}}\"; is a \";\" missing before it?"),
-                (Some(c @ (';' | '{')), true) => bail!("unexpected \"{c}\""),
-                (Some('#'), _) => {
-                    self.take_through("\n");
-                    continue;
-                }
-                (Some(first), _) => {
-                    words.push(unescape(match first {
-                        '"' | '\'' => self.quoted()?,
-                        _ => self.bare(),
-                    }));
+            self.skip_space_and_comments();
+            let token = match self.rest.chars().next() {
+                None if words.is_empty() => return Ok(Token::End),
+                None => bail!("unexpected end of file, expected \";\" or \"}}\""),
+                Some(c @ (';' | '{')) if words.is_empty() => bail!("unexpected \"{c}\""),
+                Some(';') => Token::Directive(words),
+                Some('{') => Token::Open(words),
+                Some('}') if words.is_empty() => Token::Close,
+                Some('}') => bail!("unexpected \"}}\"; is a \";\" missing before it?"),
+                Some(_) => {
+                    words.push(self.word()?);
                     continue;
                 }
             };
@@ -86,16 +69,62 @@ impl<'a> Tokens<'a> {
         }
     }
 
-    fn bare(&mut self) -> &'a str {
-        let (mut escaped, mut variable) = (false, false);
-        let end = self.rest.find(|c| {
-            if std::mem::take(&mut escaped) || c == '{' && variable {
-                return false;
+    /// Passes the inside and the closing brace of a block that holds Lua.
+    pub fn skip_lua(&mut self) -> Result<()> {
+        let mut depth = 1_usize;
+        while depth > 0 {
+            let Some(at) = self.rest.find(['{', '}', '"', '\'', '-', '[']) else {
+                bail!("this Lua block is never closed");
+            };
+            self.take(at);
+            let comment = self.rest.strip_prefix("--");
+            if let Some(level) = long_bracket(comment.unwrap_or(self.rest)) {
+                self.take_through(&format!("]{level}]"));
+            } else if comment.is_some() {
+                self.take_through("\n");
+            } else if self.rest.starts_with(QUOTES) {
+                self.string()?;
+            } else {
+                match self.take(1) {
+                    "{" => depth += 1,
+                    "}" => depth -= 1,
+                    _ => {}
+                }
             }
-            (escaped, variable) = (c == '\\', c == '$');
-            SPACE.contains(&c) || c == ';' || c == '{'
-        });
-        self.take(end.unwrap_or(self.rest.len()))
+        }
+        Ok(())
+    }
+
+    fn skip_space_and_comments(&mut self) {
+        loop {
+            self.take(self.rest.len() - self.rest.trim_start_matches(SPACE).len());
+            if !self.rest.starts_with('#') {
+                return;
+            }
+            self.take_through("\n");
+        }
+    }
+
+    fn word(&mut self) -> Result<String> {
+        if self.rest.starts_with(QUOTES) {
+            self.quoted().map(unescape)
+        } else {
+            Ok(unescape(self.bare()))
+        }
+    }
+
+    fn bare(&mut self) -> &'a str {
+        let mut chars = self.rest.char_indices().peekable();
+        while let Some((at, c)) = chars.next() {
+            match c {
+                '\\' => _ = chars.next(),
+                // The brace of `${name}` opens no block.
+                '$' => while chars.next_if(|&(_, next)| next == '{').is_some() {},
+                _ if c == ';' || c == '{' || SPACE.contains(&c) => return self.take(at),
+                _ => {}
+            }
+        }
+        self.take(self.rest.len())
     }
 
     fn quoted(&mut self) -> Result<&'a str> {
@@ -110,42 +139,29 @@ impl<'a> Tokens<'a> {
 
     /// What stands between the quote that comes next and its partner.
     fn string(&mut self) -> Result<&'a str> {
-        let (quote, mut escaped) = (self.take(1), false);
-        let end = self.rest.find(|c| {
-            let closes = !escaped && quote.starts_with(c);
-            escaped = !escaped && c == '\\';
-            closes
-        });
-        let Some(end) = end else {
-            bail!("this {quote} is never closed");
-        };
-        Ok(&self.take(end + 1)[..end])
-    }
-
-    /// Passes the inside and the closing brace of a block that holds Lua.
-    pub fn skip_lua(&mut self) -> Result<()> {
-        let mut depth = 1_usize;
-        while depth > 0 {
-            let Some(at) = self.rest.find(['{', '}', '"', '\'', '-', '[']) else {
-                bail!("this Lua block is never closed");
-            };
-            self.take(at);
-            let comment = self.rest.strip_prefix("--");
-            if let Some(level) = long_bracket(comment.unwrap_or(self.rest)) {
-                self.take_through(&format!("]{level}]"));
-            } else if comment.is_some() {
-                self.take_through("\n");
-            } else if self.rest.starts_with(['"', '\'']) {
-                self.string()?;
-            } else {
-                match self.take(1) {
-                    "{" => depth += 1,
-                    "}" => depth -= 1,
-                    _ => {}
-                }
+        let quote = self.take(1);
+        let mut chars = self.rest.char_indices();
+        while let Some((at, c)) = chars.next() {
+            if c == '\\' {
+                chars.next();
+            } else if quote.starts_with(c) {
+                return Ok(&self.take(at + 1)[..at]);
             }
         }
-        Ok(())
+        bail!("this {quote} is never closed")
+    }
+
+    /// Passes the next `end`, or all that is left.
+    fn take_through(&mut self, end: &str) {
+        let found = self.rest.find(end);
+        self.take(found.map_or(self.rest.len(), |at| at + end.len()));
+    }
+
+    fn take(&mut self, length: usize) -> &'a str {
+        let (taken, rest) = self.rest.split_at(length);
+        self.line += taken.matches('\n').count();
+        self.rest = rest;
+        taken
     }
 }
 
@@ -156,21 +172,25 @@ fn long_bracket(text: &str) -> Option<&str> {
     (rest.starts_with('[')).then(|| &inside[..inside.len() - rest.len()])
 }
 
+/// Any other backslash stays, which spares regular expressions a second one.
 fn unescape(word: &str) -> String {
-    let (mut text, mut chars) = (String::new(), word.chars());
+    let mut text = String::new();
+    let mut chars = word.chars();
     while let Some(c) = chars.next() {
-        let meant = match chars.clone().next().filter(|_| c == '\\') {
-            Some(same @ ('"' | '\'' | '\\')) => same,
-            Some('t') => '\t',
-            Some('r') => '\r',
-            Some('n') => '\n',
-            _ => {
-                text.push(c);
-                continue;
+        if c != '\\' {
+            text.push(c);
+            continue;
+        }
+        match chars.next() {
+            Some(same @ ('"' | '\'' | '\\')) => text.push(same),
+            Some('t') => text.push('\t'),
+            Some('r') => text.push('\r'),
+            Some('n') => text.push('\n'),
+            other => {
+                text.push('\\');
+                text.extend(other);
             }
-        };
-        chars.next();
-        text.push(meant);
+        }
     }
     text
 }

@@ -77,7 +77,7 @@ fn report(sample: &Sample, model: &Model, path: &Path, out: &mut impl Write) -> 
         if sample.is_whole { "" } else { "a sample of " },
         counted(all, "source"),
         counted(summary.requests, "request"),
-        counted(summary.not_http + summary.unreadable, "line"),
+        counted(summary.skipped(), "line"),
     )?;
     for line in &summary.examples {
         writeln!(out, "  {}: {}", line.place, line.cause)?;

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use anyhow::{Context, Result, bail};
 use regex::bytes::Regex;
-use tidegate::conf::{Conf, Line};
+use tidegate::conf::{Conf, Line, profile_fields};
 use tidegate::logs::{self, Entry, Logs, Summary};
 use tidegate::show::counted;
 use tidegate::simulator::Simulator;
@@ -108,18 +108,14 @@ pub struct Sample {
 impl Sample {
     /// The logs have to show `fields` too, besides those of the profile.
     pub fn read(options: &Options, fields: &[&str]) -> Result<Self> {
-        let conf = options.conf.as_deref().map(Conf::read_without_model);
-        let mut conf = conf.transpose()?.unwrap_or_default();
+        let mut conf = Conf::read_without_model(options.conf.as_deref())?;
         let mut words = conf.profile.clone();
         options.amend(&mut words);
         let (rules, settings) = conf.define_profile(&words)?;
-        let logs = Logs::open(&options.logs, &conf.formats, &conf.variables)?;
-        let key = settings.key.iter().map(String::as_str);
-        for field in key.chain(["path", "status"]).chain(fields.iter().copied()) {
-            for (name, format) in logs.formats() {
-                if let Some(variable) = format.lacks(field) {
-                    bail!("{name} has no {variable}, and this needs each request's {field}");
-                }
+        let logs = Logs::open(&options.logs, &conf.formats, conf.variables())?;
+        for field in profile_fields(&settings).iter().chain(fields) {
+            if let Some((log, variable)) = logs.lacking(field) {
+                bail!("{log} has no {variable}, and this needs each request's {field}");
             }
         }
         let simulator = Simulator::new(rules, &[], DEFAULT_ZONE_SIZE);

@@ -1,13 +1,15 @@
 //! Which format a log is in.
 
+use std::cmp::Reverse;
 use std::rc::Rc;
 
 use anyhow::{Context, Result, bail, ensure};
+use encoding_rs::UTF_8;
 use regex::{Captures, Regex};
 use tidegate_engine::config::suggestion;
 
 use super::{Flaw, Format, Parser};
-use crate::conf::Tokens;
+use crate::conf::{Tokens, borrowed};
 use crate::show;
 
 const COMMON: &str =
@@ -16,25 +18,6 @@ const COMBINED_ADDS: &str = r#" "$http_referer" "$http_user_agent""#;
 
 /// How many of a JSON log's lines are tried as its model, since the first may be an odd one.
 const JSON_MODELS: usize = 5;
-
-/// Files that are mistaken for logs, by their first bytes.
-const NOT_LOGS: [(&[u8], &str); 6] = [
-    (
-        b"\x28\xb5\x2f\xfd",
-        "packed with zstd; pipe it in from zstdcat",
-    ),
-    (b"\xfd7zXZ", "packed with xz; pipe it in from xzcat"),
-    (b"BZh", "packed with bzip2; pipe it in from bzcat"),
-    (b"PK\x03\x04", "a zip archive; pipe it in from unzip -p"),
-    (
-        b"\xff\xfe",
-        "UTF-16; pipe it in from iconv -f UTF-16 -t UTF-8",
-    ),
-    (
-        b"\xfe\xff",
-        "UTF-16; pipe it in from iconv -f UTF-16 -t UTF-8",
-    ),
-];
 
 pub struct Candidates {
     formats: Vec<Format>,
@@ -46,8 +29,13 @@ pub struct Candidates {
 struct Trial {
     format: Rc<Format>,
     read: usize,
-    /// The first line that it cannot read, by its index, and why.
-    failure: Option<(usize, Flaw)>,
+    failure: Option<Failure>,
+}
+
+/// The first line that a format cannot read.
+struct Failure {
+    index: usize,
+    flaw: Flaw,
 }
 
 impl Candidates {
@@ -65,14 +53,7 @@ impl Candidates {
 
     /// The format of the log that starts so. `None` if it has only blank lines.
     pub fn choose(&self, start: &[u8]) -> Result<Option<Format>> {
-        if let Some((_, what)) = NOT_LOGS.iter().find(|kind| start.starts_with(kind.0)) {
-            bail!("this is {what}");
-        }
-        let text = start.trim_ascii();
-        ensure!(
-            text.contains(&b'\n') || !text.contains(&b'\r'),
-            "its lines end in CR alone; pipe it in from tr '\\r' '\\n'"
-        );
+        check_plain_text(start)?;
         let lines: Vec<_> = start.split(|&byte| byte == b'\n').collect();
         let try_out = |format: &Format| Trial::new(format.clone(), &lines);
         let mut trials: Vec<_> = self.formats.iter().map(try_out).collect();
@@ -82,11 +63,12 @@ impl Candidates {
         }
         let most = trials.iter().map(|trial| trial.read).max().unwrap_or(0);
         if most == 0 {
-            return self.refuse(&trials, &lines).map(|()| None);
+            self.check_blank(&trials, &lines)?;
+            return Ok(None);
         }
         // A format that says little reads damaged lines too, and must not win for that.
         trials.retain(|trial| 2 * trial.read >= most);
-        trials.sort_by_key(|trial| std::cmp::Reverse(trial.rank()));
+        trials.sort_by_key(|trial| Reverse(trial.rank()));
         if let [best, next, ..] = trials.as_slice() {
             ensure!(
                 best.rank() != next.rank() || best.format.columns == next.format.columns,
@@ -99,23 +81,29 @@ impl Candidates {
     }
 
     /// Fails with the flaw of the format that came furthest, unless there is no line at all.
-    fn refuse(&self, trials: &[Trial], lines: &[&[u8]]) -> Result<()> {
-        let failures = (trials.iter()).filter_map(|t| Some((&t.format, t.failure.as_ref()?)));
-        let nearest = failures.rev().max_by_key(|(_, (_, flaw))| flaw.reach());
-        let Some((format, (index, flaw))) = nearest else {
+    fn check_blank(&self, trials: &[Trial], lines: &[&[u8]]) -> Result<()> {
+        let failures = trials
+            .iter()
+            .filter_map(|it| Some((&it.format, it.failure.as_ref()?)));
+        let furthest = failures.min_by_key(|(_, failure)| Reverse(failure.flaw.reach()));
+        let Some((format, Failure { index, flaw })) = furthest else {
             return Ok(());
         };
         let line = lines[*index].trim_ascii();
-        let (cause, text) = (flaw.explain(format, line), show::printable(line, 200));
-        let (number, name) = (index + 1, format.name());
-        let advice = match self.given {
-            false if line.starts_with(b"{") => {
-                "unless its keys are named after nginx's variables, JSON needs --log-format too"
-            }
-            true => "--log-format must be what the log's access_log directive names",
-            false => "give the log's format with --log-format",
+        let advice = if self.given {
+            "--log-format must be what the log's access_log directive names"
+        } else if line.starts_with(b"{") {
+            "unless its keys are named after nginx's variables, JSON needs --log-format too"
+        } else {
+            "give the log's format with --log-format"
         };
-        bail!("line {number} is not in the format \"{name}\": {cause}\n  {text}\n{advice}")
+        bail!(
+            "line {} is not in the format \"{}\": {}\n  {}\n{advice}",
+            index + 1,
+            format.name(),
+            flaw.explain(format, line),
+            show::printable(line, 200)
+        )
     }
 }
 
@@ -123,12 +111,13 @@ impl Trial {
     fn new(format: Format, lines: &[&[u8]]) -> Self {
         let format = Rc::new(format);
         let mut parser = Parser::new(format.clone());
-        let (mut read, mut failure) = (0, None);
+        let mut read = 0;
+        let mut failure = None;
         for (index, line) in lines.iter().enumerate() {
             match parser.read(line) {
                 Ok(_) | Err(Flaw::NotHttp) => read += 1,
                 Err(Flaw::Blank) => {}
-                Err(flaw) => failure = failure.or(Some((index, flaw))),
+                Err(flaw) => failure = failure.or(Some(Failure { index, flaw })),
             }
         }
         Self {
@@ -138,49 +127,81 @@ impl Trial {
         }
     }
 
+    /// The format with the most variables wins, and among equals the one that reads the most lines.
     fn rank(&self) -> (usize, usize) {
         (self.format.columns.len(), self.read)
     }
 }
 
-/// A name, a format's text, or that in quotes as nginx.conf has it, with or without `log_format NAME`.
+/// Names the files that are mistaken for logs, by their first bytes.
+fn check_plain_text(start: &[u8]) -> Result<()> {
+    let text = start.trim_ascii();
+    match start {
+        [0x28, 0xb5, 0x2f, 0xfd, ..] => bail!("this is packed with zstd; pipe it in from zstdcat"),
+        [0xfd, b'7', b'z', b'X', b'Z', ..] => {
+            bail!("this is packed with xz; pipe it in from xzcat")
+        }
+        [b'B', b'Z', b'h', ..] => bail!("this is packed with bzip2; pipe it in from bzcat"),
+        [b'P', b'K', 3, 4, ..] => bail!("this is a zip archive; pipe it in from unzip -p"),
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
+            bail!("this is UTF-16; pipe it in from iconv -f UTF-16 -t UTF-8")
+        }
+        _ if text.contains(&b'\r') && !text.contains(&b'\n') => {
+            bail!("its lines end in CR alone; pipe it in from tr '\\r' '\\n'")
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The format that `--log-format` names or spells.
 fn given(wanted: &str, known: &[Format]) -> Result<Format> {
     let wanted = wanted.trim();
-    let (first, rest) = wanted
-        .split_once(char::is_whitespace)
-        .unwrap_or((wanted, ""));
-    let escaped = first.starts_with("escape=");
-    let format = if !wanted.contains('$') {
-        let Some(format) = known.iter().find(|format| format.name() == wanted) else {
-            let names = Vec::from_iter(known.iter().map(Format::name));
-            let (hint, names) = (suggestion(wanted, names.clone()), names.join(", "));
-            bail!("unknown format \"{wanted}\", expected {names} or a text with $variables{hint}");
-        };
-        format.clone()
-    } else if first == "log_format" || if escaped { rest } else { wanted }.starts_with('\'') {
-        let text = format!("{};", wanted.trim_end_matches(';'));
-        let words = Tokens::new(&text).words()?;
-        let words = Vec::from_iter(words.iter().map(String::as_str));
-        match words.as_slice() {
-            ["log_format", name, words @ ..] => Format::new(name, words)?,
-            words => Format::new("--log-format", words)?,
-        }
-    } else if escaped {
-        Format::new("--log-format", &[first, rest.trim_start()])?
-    } else if wanted.starts_with('{') {
-        Format::new("--log-format", &["escape=json", wanted])?
+    let format = if wanted.contains('$') {
+        from_text(wanted)?
     } else {
-        Format::new("--log-format", &[wanted])?
+        from_name(wanted, known)?
     };
     format.check()?;
     Ok(format)
 }
 
+fn from_name(name: &str, known: &[Format]) -> Result<Format> {
+    if let Some(format) = known.iter().find(|format| format.name() == name) {
+        return Ok(format.clone());
+    }
+    let names = Vec::from_iter(known.iter().map(Format::name)).join(", ");
+    let hint = suggestion(name, known.iter().map(Format::name));
+    bail!("unknown format \"{name}\", expected {names} or a text with $variables{hint}")
+}
+
+/// A format's text, or that in quotes as nginx.conf has it, with or without `log_format NAME`.
+fn from_text(text: &str) -> Result<Format> {
+    const NAME: &str = "--log-format";
+
+    let (first, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
+    let has_escape = first.starts_with("escape=");
+    let layout = if has_escape { rest } else { text };
+    if first == "log_format" || layout.starts_with('\'') {
+        let words = Tokens::new(&format!("{};", text.trim_end_matches(';'))).words()?;
+        match borrowed(&words).as_slice() {
+            ["log_format", name, words @ ..] => Format::new(name, words),
+            words => Format::new(NAME, words),
+        }
+    } else if has_escape {
+        Format::new(NAME, &[first, layout.trim_start()])
+    } else if text.starts_with('{') {
+        Format::new(NAME, &["escape=json", text])
+    } else {
+        Format::new(NAME, &[text])
+    }
+}
+
 /// The format of a JSON line whose keys are named after the variables that they hold.
 fn from_json(line: &[u8]) -> Option<Format> {
-    let line = String::from_utf8_lossy(line);
-    let line = line.trim_start_matches('\u{feff}').trim();
+    let (line, ..) = UTF_8.decode(line);
+    let line = line.trim();
     serde_json::from_str::<serde_json::Map<_, _>>(line).ok()?;
+    // The key with its colon, the key's name, and a value that is a string, a number or a word.
     let member = Regex::new(r#"("([^"\\]*)"\s*:\s*)("(?:[^"\\]|\\.)*"|[\w.+-]+)"#).ok()?;
     let text = member.replace_all(line, |found: &Captures<'_>| {
         let name = found[2].replace(|c: char| !c.is_ascii_alphanumeric(), "_");

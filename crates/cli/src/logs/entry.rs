@@ -8,7 +8,9 @@ use memchr::{memchr, memchr2};
 use tidegate_engine::time::Millis;
 use tidegate_engine::{Fingerprint, Request, VariableId};
 
-use super::format::{Escape, Origin};
+use super::escape::{Escape, unescape};
+use super::fields::Origin;
+use super::format::Named;
 use super::{Format, target};
 
 /// A request that a log records.
@@ -17,11 +19,11 @@ pub struct Entry {
     /// When it arrived, on the wall clock.
     pub time: Millis,
     /// How long it took, or zero if the log does not say.
-    pub duration: Millis,
+    pub(crate) duration: Millis,
     /// The status of its answer.
     pub status: Option<u16>,
     /// The size of its answer, or zero if the log does not say.
-    pub bytes: u64,
+    pub(crate) bytes: u64,
     pub(super) ip: Option<IpAddr>,
     /// The line with its values unescaped, and after it whatever had to be put together from them.
     pub(super) text: Vec<u8>,
@@ -33,30 +35,6 @@ pub struct Entry {
     query: Span,
     host: Span,
     cookies: Span,
-}
-
-/// A part of an entry's text.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-struct Span(u32, u32);
-
-impl Span {
-    /// No text has this range.
-    const ABSENT: Self = Self(1, 0);
-
-    fn range(self) -> Range<usize> {
-        self.0 as usize..self.1 as usize
-    }
-
-    /// A part of this one, counted from its start.
-    fn part(self, part: Range<usize>) -> Self {
-        Self(self.0 + part.start as u32, self.0 + part.end as u32)
-    }
-}
-
-impl From<Range<usize>> for Span {
-    fn from(range: Range<usize>) -> Self {
-        Self(range.start as u32, range.end as u32)
-    }
 }
 
 impl Entry {
@@ -96,6 +74,98 @@ impl Entry {
         self.columns[index] = span.into();
     }
 
+    /// Finds the parts of the request in the columns. `None` if it is no valid HTTP.
+    pub(super) fn interpret(&mut self) -> Option<()> {
+        self.unescape_columns();
+        self.read_request()?;
+        if let Some(host) = self.get(self.column(self.format.parts.host)) {
+            self.host = self.append(&target::host(host));
+        }
+        if !self.format.cookies.is_empty() {
+            self.cookies = self.append(&self.cookie_header());
+        }
+        Some(())
+    }
+
+    fn unescape_columns(&mut self) {
+        let escape = self.format.escape;
+        let has_escapes = escape != Escape::None && memchr(b'\\', &self.text).is_some();
+        for span in &mut self.columns {
+            let value = &mut self.text[span.range()];
+            if escape.means_unset(value) {
+                *span = Span::ABSENT;
+            } else if has_escapes {
+                *span = span.part(0..unescape(value));
+            }
+        }
+    }
+
+    /// Finds the method, the path and the query. nginx leaves their variables unset for garbage.
+    fn read_request(&mut self) -> Option<()> {
+        let parts = &self.format.parts;
+        if parts.request.is_some() {
+            let line = self.column(parts.request);
+            let (method, target) = target::request_line(self.get(line)?)?;
+            self.method = line.part(method);
+            return self.read_target(line.part(target));
+        }
+        self.method = self.set_if_logged(parts.method)?;
+        if parts.target.is_some() {
+            return self.read_target(self.column(parts.target));
+        }
+        self.path = self.set_if_logged(parts.uri)?;
+        self.query = self.column(parts.query);
+        Some(())
+    }
+
+    /// `None` if the format has this column, and its value is not set.
+    fn set_if_logged(&self, index: Option<usize>) -> Option<Span> {
+        let span = self.column(index);
+        (index.is_none() || self.get(span).is_some()).then_some(span)
+    }
+
+    fn read_target(&mut self, span: Span) -> Option<()> {
+        let whole = self.get(span)?;
+        let start = target::origin_length(whole);
+        let text = &whole[start..];
+        let target = span.part(start..whole.len());
+        let end = memchr2(b'?', b'#', text).unwrap_or(text.len());
+        if text.get(end) == Some(&b'?') {
+            self.query = target.part(end + 1..memchr(b'#', text).unwrap_or(text.len()));
+        }
+        self.target = target;
+        self.path = if start > 0 && end == 0 {
+            // `http://example.org` asks for the root.
+            self.append(b"/")
+        } else {
+            self.normal_path(target.part(0..end))?
+        };
+        Some(())
+    }
+
+    fn normal_path(&mut self, span: Span) -> Option<Span> {
+        let raw = self.get(span)?;
+        if target::is_normal(raw) {
+            Some(span)
+        } else if let Some(path) = target::normalise(raw) {
+            Some(self.append(&path))
+        } else if matches!(self.status, None | Some(400 | 405)) {
+            None
+        } else {
+            // nginx would have refused it, but the server that wrote this log did not.
+            Some(span)
+        }
+    }
+
+    /// A `Cookie` header with the cookies that have a column of their own.
+    fn cookie_header(&self) -> Vec<u8> {
+        let pair = |cookie: &Named| {
+            let value = self.get(self.columns[cookie.column])?;
+            Some([&cookie.name, &b"="[..], value].concat())
+        };
+        Vec::from_iter(self.format.cookies.iter().filter_map(pair)).join(&b';')
+    }
+
     fn get(&self, span: Span) -> Option<&[u8]> {
         self.text.get(span.range())
     }
@@ -108,86 +178,6 @@ impl Entry {
         self.text.reserve_exact(bytes.len());
         self.text.extend(bytes);
         (self.text.len() - bytes.len()..self.text.len()).into()
-    }
-
-    /// Finds the parts of the request in the columns. `None` if it is no valid HTTP.
-    pub(super) fn interpret(&mut self) -> Option<()> {
-        let format = self.format.clone();
-        let (escape, parts) = (format.escape, &format.parts);
-        let escaped = escape != Escape::None && memchr(b'\\', &self.text).is_some();
-        for span in &mut self.columns {
-            let value = &mut self.text[span.range()];
-            *span = match (&*value, escape) {
-                (b"-", Escape::Default | Escape::None) | (b"", Escape::Json | Escape::None) => {
-                    Span::ABSENT
-                }
-                _ if escaped => span.part(0..unescape(value)),
-                _ => *span,
-            };
-        }
-
-        (self.method, self.target) = (self.column(parts.method), self.column(parts.target));
-        (self.path, self.query) = (self.column(parts.uri), self.column(parts.query));
-        if parts.request.is_some() {
-            let line = self.column(parts.request);
-            let (method, target) = target::request_line(self.get(line)?)?;
-            (self.method, self.target) = (line.part(method), line.part(target));
-        } else if parts.method.is_some() {
-            self.get(self.method)?;
-        }
-        if parts.request.or(parts.target).is_some() {
-            self.read_target()?;
-        } else if parts.uri.is_some() {
-            self.get(self.path)?;
-        }
-
-        if let Some(host) = self.get(self.column(parts.host)) {
-            self.host = self.append(&target::host(host));
-        }
-        if !format.cookies.is_empty() {
-            let pair = |(name, column): &(Vec<u8>, usize)| {
-                Some([name, &b"="[..], self.get(self.columns[*column])?].concat())
-            };
-            let header = Vec::from_iter(format.cookies.iter().filter_map(pair)).join(&b';');
-            self.cookies = self.append(&header);
-        }
-        Some(())
-    }
-
-    fn read_target(&mut self) -> Option<()> {
-        let whole = self.get(self.target)?;
-        let start = target::origin_length(whole);
-        let (span, text) = (self.target.part(start..whole.len()), &whole[start..]);
-        let end = memchr2(b'?', b'#', text).unwrap_or(text.len());
-        let query = match text.get(end) {
-            Some(b'?') => span.part(end + 1..memchr(b'#', text).unwrap_or(text.len())),
-            _ => Span::ABSENT,
-        };
-        let raw = if start > 0 && end == 0 {
-            b"/"
-        } else {
-            &text[..end]
-        };
-        self.path = if end > 0 && target::is_normal(raw) {
-            span.part(0..end)
-        } else if let Some(path) = target::normalise(raw) {
-            self.append(&path)
-        } else if matches!(self.status, None | Some(400 | 405)) {
-            return None;
-        } else {
-            // nginx would have refused it, but the server that wrote this log did not.
-            span.part(0..end)
-        };
-        (self.target, self.query) = (span, query);
-        Some(())
-    }
-
-    /// The value of the first `name=value` in a list, as nginx's `$arg_` and `$cookie_` find it.
-    fn member<'a>(list: &'a [u8], separator: u8, name: &str) -> Option<&'a [u8]> {
-        list.split(|&byte| byte == separator).find_map(|pair| {
-            let (found, rest) = pair.trim_ascii_start().split_at_checked(name.len())?;
-            (rest.strip_prefix(b"=")).filter(|_| found.eq_ignore_ascii_case(name.as_bytes()))
-        })
     }
 }
 
@@ -215,11 +205,11 @@ impl Request for Entry {
     fn headers(&self, name: &[u8]) -> impl Iterator<Item = &[u8]> {
         // A variable's name has an underscore for a dash and for an underscore alike.
         let dashed = name.iter().map(|&c| if c == b'_' { b'-' } else { c });
-        let named = |header: &&(Vec<u8>, usize)| {
-            header.0.len() == name.len() && dashed.clone().eq(header.0.iter().copied())
+        let is_named = |header: &&Named| {
+            header.name.len() == name.len() && dashed.clone().eq(header.name.iter().copied())
         };
-        let span = match self.format.headers.iter().find(named) {
-            Some(header) => self.columns[header.1],
+        let span = match self.format.headers.iter().find(is_named) {
+            Some(header) => self.columns[header.column],
             None if name == b"cookie" => self.cookies,
             None => Span::ABSENT,
         };
@@ -233,8 +223,8 @@ impl Request for Entry {
             Origin::Target => self.get(self.target),
             Origin::Query => self.query(),
             Origin::Host => self.host(),
-            Origin::Argument(name) => Self::member(self.query()?, b'&', name),
-            Origin::Cookie(name) => Self::member(self.headers(b"cookie").next()?, b';', name),
+            Origin::Argument(name) => member(self.query()?, b'&', name),
+            Origin::Cookie(name) => member(self.headers(b"cookie").next()?, b';', name),
         }
     }
 
@@ -243,33 +233,44 @@ impl Request for Entry {
     }
 }
 
-/// Undoes nginx's escapes, of either kind, and Apache's, in place. Returns the new length.
-fn unescape(text: &mut [u8]) -> usize {
-    let hex = |digits: &[u8]| u32::from_str_radix(str::from_utf8(digits).ok()?, 16).ok();
-    let (mut from, mut to) = (0, 0);
-    while from < text.len() {
-        let mut bytes = [text[from], 0, 0, 0];
-        let mut lengths = (1, 1);
-        match text[from..] {
-            [b'\\', b'x', a, b, ..] => {
-                if let Some(code) = hex(&[a, b]) {
-                    (bytes[0], lengths) = (code as u8, (4, 1));
-                }
-            }
-            [b'\\', b'u', a, b, c, d, ..] => {
-                if let Some(c) = hex(&[a, b, c, d]).and_then(char::from_u32) {
-                    lengths = (6, c.encode_utf8(&mut bytes).len());
-                }
-            }
-            [b'\\', letter, ..] => {
-                if let Some(at) = memchr(letter, b"\"\\/bfnrtv") {
-                    (bytes[0], lengths) = (b"\"\\/\x08\x0c\n\r\t\x0b"[at], (2, 1));
-                }
-            }
-            _ => {}
-        }
-        text[to..to + lengths.1].copy_from_slice(&bytes[..lengths.1]);
-        (from, to) = (from + lengths.0, to + lengths.1);
+/// The value of the first `name=value` in a list, as nginx's `$arg_` and `$cookie_` find it.
+fn member<'a>(list: &'a [u8], separator: u8, name: &str) -> Option<&'a [u8]> {
+    list.split(|&byte| byte == separator).find_map(|pair| {
+        let (found, rest) = pair.trim_ascii_start().split_at_checked(name.len())?;
+        let value = rest.strip_prefix(b"=")?;
+        found.eq_ignore_ascii_case(name.as_bytes()).then_some(value)
+    })
+}
+
+/// A part of an entry's text, in half the room of a range.
+#[derive(Clone, Copy, Debug)]
+struct Span {
+    start: u32,
+    end: u32,
+}
+
+impl Span {
+    /// No text has this range.
+    const ABSENT: Self = Self { start: 1, end: 0 };
+
+    fn range(self) -> Range<usize> {
+        self.start as usize..self.end as usize
     }
-    to
+
+    /// A part of this one, counted from its start.
+    fn part(self, part: Range<usize>) -> Self {
+        Self {
+            start: self.start + part.start as u32,
+            end: self.start + part.end as u32,
+        }
+    }
+}
+
+impl From<Range<usize>> for Span {
+    fn from(range: Range<usize>) -> Self {
+        Self {
+            start: range.start as u32,
+            end: range.end as u32,
+        }
+    }
 }

@@ -5,36 +5,36 @@
 //! `--reorder`, and never on a log's length.
 
 mod choose;
+mod clock;
 mod entry;
+mod escape;
+mod fields;
+mod flaw;
 mod format;
 mod parse;
 mod progress;
 mod source;
 mod summary;
 mod target;
+mod waiting;
 
 use std::cmp::Reverse;
+use std::collections::binary_heap::PeekMut;
 use std::collections::{BinaryHeap, HashSet};
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use anyhow::{Context, Result, bail, ensure};
-use tidegate_engine::time::{MINUTE, Millis};
+use anyhow::{Context, Result, ensure};
 
 pub use entry::Entry;
+pub use flaw::Flaw;
 pub use format::Format;
-pub use parse::{Flaw, Parser};
+pub use parse::Parser;
 pub use summary::{Summary, Unreadable};
 
-use crate::show;
 use progress::Progress;
 use source::{Line, Source};
-
-/// The most that the lines waiting to be put in order may take, at 1 KiB for each of `--reorder`.
-const WAITING_BYTES_PER_LINE: usize = 1024;
-
-/// This many lines in a row, each over a minute late, are no accident of buffering.
-const MAX_LATE_RUN: u32 = 1000;
+use waiting::Waiting;
 
 /// The part of a command line that says which logs to read, and how.
 #[derive(clap::Args)]
@@ -77,8 +77,12 @@ impl Logs {
     /// `variables` the name of each [`VariableId`](tidegate_engine::VariableId).
     pub fn open(options: &Options, known: &[Format], variables: &[String]) -> Result<Self> {
         let candidates = choose::Candidates::new(options.log_format.as_deref(), known)?;
-        let (mut sources, mut seen) = (Vec::new(), HashSet::new());
-        let mut progress = Progress::new(options.quiet);
+        let mut progress = Progress::new();
+        if options.quiet {
+            progress.silence();
+        }
+        let mut sources = Vec::new();
+        let mut seen = HashSet::new();
         for path in &options.logs {
             let name = source::name(path);
             ensure!(
@@ -101,40 +105,44 @@ impl Logs {
 
     /// The name and the format of each log that has any lines.
     pub fn formats(&self) -> impl Iterator<Item = (&str, &Format)> {
-        (self.sources.iter()).map(|source| (source.name.as_str(), source.parser.format()))
+        self.sources.iter().map(|log| (log.name(), log.format()))
+    }
+
+    /// The first log that does not show a field, and the variable that would.
+    pub fn lacking(&self, field: &str) -> Option<(&str, String)> {
+        self.formats()
+            .find_map(|(name, format)| Some((name, format.lacks(field)?)))
     }
 
     /// Shows every request to `visit`. Times never fall, and equal ones keep their lines' order.
     pub fn read(mut self, mut visit: impl FnMut(&Entry)) -> Result<Summary> {
         let mut summary = Summary::new(self.formats());
-        let mut waiting = Waiting::default();
+        let mut waiting = Waiting::new(self.reorder);
+        // Each log by the time that it has reached. The one furthest behind is read next.
         let mut turns: BinaryHeap<_> = (0..self.sources.len()).map(|at| Reverse((0, at))).collect();
+        // An entry that is done with lends its memory to the next line.
         let mut spare = None;
         while let Some(mut turn) = turns.peek_mut() {
             let Reverse((reached, index)) = &mut *turn;
             let source = &mut self.sources[*index];
             let mut entry = spare.take().unwrap_or_else(|| source.blank());
-            let line = source.next(&mut entry);
             self.progress.tick();
-            match line.with_context(|| source.name.clone())? {
-                Line::End => drop(std::collections::binary_heap::PeekMut::pop(turn)),
+            match source.next(&mut entry)? {
+                Line::End => _ = PeekMut::pop(turn),
                 Line::Flawed(flaw) => {
                     summary.skip(source, &flaw, &entry);
                     spare = Some(entry);
                 }
                 Line::Request => {
-                    // The earlier of two, so that one line from the future holds up no file.
-                    *reached = std::mem::replace(&mut source.last_time, entry.time).min(entry.time);
-                    check_order(source, entry.time, summary.last)?;
+                    source.check_order(entry.time, summary.last)?;
+                    *reached = source.advance(entry.time);
                     waiting.push(entry);
-                    while waiting.exceeds(self.reorder)
-                        && let Some(mut entry) = waiting.pop()
-                    {
-                        summary.pass(&mut entry);
-                        visit(&entry);
-                        spare = Some(entry).filter(|entry| entry.size() <= WAITING_BYTES_PER_LINE);
-                    }
                 }
+            }
+            while let Some(mut entry) = waiting.pop_overflow() {
+                summary.pass(&mut entry);
+                visit(&entry);
+                spare = (entry.size() <= waiting::BYTES_PER_LINE).then_some(entry);
             }
         }
         while let Some(mut entry) = waiting.pop() {
@@ -142,60 +150,5 @@ impl Logs {
             visit(&entry);
         }
         Ok(summary)
-    }
-}
-
-fn check_order(source: &mut Source, time: Millis, reached: Millis) -> Result<()> {
-    let behind = reached.saturating_sub(time);
-    source.late_run = if behind > MINUTE {
-        source.late_run + 1
-    } else {
-        0
-    };
-    if source.late_run == MAX_LATE_RUN {
-        bail!(
-            "{}:{}: the time has gone back by {}; if logs were joined, give them as separate files, \
-             and otherwise raise --reorder",
-            source.name,
-            source.line + 1 - u64::from(MAX_LATE_RUN),
-            show::duration(behind)
-        );
-    }
-    Ok(())
-}
-
-/// Entries that an earlier one may still overtake.
-#[derive(Default)]
-struct Waiting {
-    /// Each entry's time, its place among all that were read, and its slot.
-    order: BinaryHeap<Reverse<(Millis, u64, usize)>>,
-    slots: Vec<Option<Box<Entry>>>,
-    free: Vec<usize>,
-    read: u64,
-    bytes: usize,
-}
-
-impl Waiting {
-    fn push(&mut self, entry: Box<Entry>) {
-        let slot = self.free.pop().unwrap_or_else(|| {
-            self.slots.push(None);
-            self.slots.len() - 1
-        });
-        self.read += 1;
-        self.bytes += entry.size();
-        self.order.push(Reverse((entry.time, self.read, slot)));
-        self.slots[slot] = Some(entry);
-    }
-
-    fn exceeds(&self, lines: usize) -> bool {
-        self.order.len() > lines || self.bytes > lines * WAITING_BYTES_PER_LINE
-    }
-
-    fn pop(&mut self) -> Option<Box<Entry>> {
-        let Reverse((.., slot)) = self.order.pop()?;
-        let entry = self.slots[slot].take()?;
-        self.free.push(slot);
-        self.bytes -= entry.size();
-        Some(entry)
     }
 }

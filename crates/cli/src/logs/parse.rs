@@ -3,14 +3,13 @@
 use std::ops::Range;
 use std::rc::Rc;
 
-use jiff::Timestamp;
-use jiff::fmt::strtime;
 use memchr::{memchr, memchr2, memmem};
-use tidegate_engine::time::{Millis, SECOND};
+use tidegate_engine::time::SECOND;
 
-use super::format::{Column, Escape, Kind};
-use super::{Entry, Format};
-use crate::show;
+use super::clock::{self, Clock, Style};
+use super::escape::Escape;
+use super::format::{Column, Kind};
+use super::{Entry, Flaw, Format};
 
 /// Eight times the request headers that nginx takes by default.
 pub(super) const MAX_LINE: usize = 256 << 10;
@@ -20,66 +19,16 @@ const MAX_RETRIES: u32 = 64;
 
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
-/// Why a line gives no request.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Flaw {
-    /// It has only white space.
-    Blank,
-    /// It is over the limit.
-    TooLong,
-    /// It does not start as the format does.
-    Lead,
-    /// The text that follows this column never comes.
-    Unended(usize),
-    /// What stands in this column is not of its kind.
-    Value(usize, Range<usize>),
-    /// It fits the format, but the server refused what the client sent as no valid HTTP.
-    NotHttp,
-}
-
-impl Flaw {
-    /// How far into the format the line came.
-    pub(super) fn reach(&self) -> usize {
-        match self {
-            Self::Unended(column) => 2 * column + 1,
-            Self::Value(column, _) => 2 * column + 2,
-            _ => 0,
-        }
-    }
-
-    /// The cause, in words that are safe to print.
-    pub fn explain(&self, format: &Format, line: &[u8]) -> String {
-        let quoted = |text: &[u8]| format!("'{}'", show::printable(text, 40));
-        match self {
-            Self::Blank => "it is blank".to_owned(),
-            Self::TooLong => format!("it is longer than {} KiB", MAX_LINE >> 10),
-            Self::Lead => format!("it does not start with {}", quoted(&format.lead)),
-            Self::Unended(column) => {
-                let Column { name, then, .. } = &format.columns[*column];
-                let then = if then.is_empty() { b"/" } else { &then[..] };
-                format!("expected {} after ${name}", quoted(then))
-            }
-            Self::Value(column, span) => {
-                let Column { name, kind, .. } = &format.columns[*column];
-                let found = quoted(tidy(line).get(span.clone()).unwrap_or_default());
-                format!("${name} should be {}, but is {found}", kind.expected())
-            }
-            Self::NotHttp => "it is no valid HTTP request".to_owned(),
-        }
-    }
-}
-
 /// Reads the lines of one format.
 pub struct Parser {
     format: Rc<Format>,
-    /// The last time that was read, since the next is mostly the same.
-    clock: (Vec<u8>, Option<Millis>),
+    clock: Clock,
 }
 
 impl Parser {
-    /// For a format that passes [`Format::check`].
+    /// For a format that has a time.
     pub fn new(format: Rc<Format>) -> Self {
-        let clock = Default::default();
+        let clock = Clock::default();
         Self { format, clock }
     }
 
@@ -112,7 +61,8 @@ impl Parser {
         let result = self.split(&text, entry);
         entry.text = text;
         result?;
-        if self.format.columns[self.format.parts.time].kind != Kind::Msec {
+        if self.format.columns[self.format.parts.time].kind != Kind::Time(Style::Msec) {
+            // The time has whole seconds only, and a fraction would order its lines by chance.
             entry.duration -= entry.duration % SECOND;
         }
         // nginx logs a request when it ends.
@@ -142,7 +92,7 @@ impl Parser {
 }
 
 /// Without what editors and log rotation leave at the start of a line.
-fn tidy(line: &[u8]) -> &[u8] {
+pub(super) fn tidy(line: &[u8]) -> &[u8] {
     let line = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line);
     let margin = |byte: &&u8| **byte == 0 || byte.is_ascii_whitespace();
     &line[line.iter().take_while(margin).count()..]
@@ -152,7 +102,7 @@ fn tidy(line: &[u8]) -> &[u8] {
 /// column's closing text stands is not always its end: a user name may hold ` [`, and a time a space.
 struct Search<'a> {
     format: &'a Format,
-    clock: &'a mut (Vec<u8>, Option<Millis>),
+    clock: &'a mut Clock,
     line: &'a [u8],
     entry: &'a mut Entry,
     retries: u32,
@@ -167,23 +117,30 @@ impl Search<'_> {
             // Many formats are a well-known one with more at its end.
             return matches!(self.line.get(start), None | Some(b' ' | b'\t'));
         };
-        let last = index + 1 == self.format.columns.len();
-        let then = match last {
-            true => column.then.trim_ascii_end(),
-            false => &column.then,
+        let is_last = index + 1 == self.format.columns.len();
+        // The line has been trimmed, so the format's last text has to be too.
+        let then = if is_last {
+            column.then.trim_ascii_end()
+        } else {
+            &column.then
         };
         let mut from = start;
-        while let Some(end) = self.end(then, last, from) {
+        while let Some(end) = self.end(index, then, from) {
             if self.take(index, column, start..end).is_none() {
-                self.fail(Flaw::Value(index, start..end));
+                self.fail(Flaw::Value {
+                    column: index,
+                    span: start..end,
+                });
             } else if self.columns(index + 1, (end + then.len()).min(self.line.len())) {
                 return true;
             }
+            // A quote inside the value would have been escaped, so there is no other end to try.
             let closed = self.format.escape != Escape::None && then.starts_with(b"\"");
             if closed || end == self.line.len() || self.retries == 0 {
                 break;
             }
-            (from, self.retries) = (end + 1, self.retries - 1);
+            from = end + 1;
+            self.retries -= 1;
         }
         self.fail(Flaw::Unended(index));
         false
@@ -195,11 +152,14 @@ impl Search<'_> {
         }
     }
 
-    /// The next place from `from` on where `then` stands, outside any escape.
-    fn end(&self, then: &[u8], last: bool, mut from: usize) -> Option<usize> {
+    /// The next place from `from` on where a column's closing text stands, outside any escape.
+    fn end(&self, index: usize, then: &[u8], mut from: usize) -> Option<usize> {
         let Some(&first) = then.first() else {
-            let path = || Some(from + memchr(b'/', &self.line[from..])?);
-            return if last { Some(self.line.len()) } else { path() };
+            // Without such a text, it runs to the line's end or to the path in the next column.
+            if index + 1 == self.format.columns.len() {
+                return Some(self.line.len());
+            }
+            return Some(from + memchr(b'/', &self.line[from..])?);
         };
         loop {
             let at = from + memchr2(first, b'\\', self.line.get(from..)?)?;
@@ -218,7 +178,8 @@ impl Search<'_> {
 
     /// Notes a column's value in the entry, if it is of the column's kind.
     fn take(&mut self, index: usize, column: &Column, span: Range<usize>) -> Option<()> {
-        let (value, parts) = (self.line.get(span.clone())?, &self.format.parts);
+        let value = self.line.get(span.clone())?;
+        let parts = &self.format.parts;
         let text = || str::from_utf8(value).ok();
         match column.kind {
             // The items of a list, such as X-Forwarded-For, have a comma and a space between them.
@@ -229,44 +190,22 @@ impl Search<'_> {
             Kind::Address if value == b"unix:" => self.entry.ip = None,
             Kind::Address => self.entry.ip = Some(text()?.parse().ok()?),
             Kind::Status => self.entry.status = Some(text()?.parse().ok().filter(|&n| n < 1000)?),
-            Kind::Seconds => self.entry.duration = milliseconds(text()?)?,
+            Kind::Seconds => self.entry.duration = clock::milliseconds(text()?)?,
             Kind::Size => {
-                let size = if value == b"-" {
-                    0
-                } else {
-                    text()?.parse().ok()?
+                let size = match value {
+                    b"-" => 0,
+                    _ => text()?.parse().ok()?,
                 };
                 if parts.size == Some(index) {
                     self.entry.bytes = size;
                 }
             }
-            Kind::Msec | Kind::IsoTime | Kind::LocalTime if index != parts.time => {
-                time(column.kind, text()?)?;
+            Kind::Time(style) if index == parts.time => {
+                self.entry.time = self.clock.read(style, value)?;
             }
-            Kind::Msec | Kind::IsoTime | Kind::LocalTime => {
-                if self.clock.0 != value {
-                    value.clone_into(&mut self.clock.0);
-                    self.clock.1 = text().and_then(|text| time(column.kind, text));
-                }
-                self.entry.time = self.clock.1?;
-            }
+            Kind::Time(style) => _ = style.parse(value)?,
         }
         self.entry.set_column(index, span);
         Some(())
     }
-}
-
-fn time(kind: Kind, text: &str) -> Option<Millis> {
-    let moment = match kind {
-        Kind::Msec => Timestamp::from_millisecond(milliseconds(text)?.try_into().ok()?),
-        Kind::IsoTime => text.parse(),
-        _ => strtime::parse("%d/%b/%Y:%H:%M:%S %z", text).and_then(|time| time.to_timestamp()),
-    };
-    moment.ok()?.as_millisecond().try_into().ok()
-}
-
-/// Reads seconds with a fraction.
-fn milliseconds(text: &str) -> Option<Millis> {
-    let seconds: f64 = text.parse().ok()?;
-    ((0.0..1e12).contains(&seconds)).then(|| (seconds * 1000.0).round() as Millis)
 }

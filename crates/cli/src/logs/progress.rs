@@ -32,22 +32,27 @@ pub struct Progress {
 }
 
 impl Progress {
-    pub fn new(quiet: bool) -> Self {
+    pub fn new() -> Self {
         Self {
             lines: 0,
             read: Rc::default(),
             total: Some(0),
             start: Instant::now(),
-            due: if quiet { Duration::MAX } else { FIRST },
+            due: FIRST,
             terminal: io::stderr().is_terminal(),
             drawn: false,
         }
     }
 
+    pub fn silence(&mut self) {
+        self.due = Duration::MAX;
+    }
+
     /// Has the bytes of `reader` count as progress.
     pub fn watch<R: Read>(&mut self, reader: R, length: Option<u64>) -> impl Read + use<R> {
         self.total = self.total.zip(length).map(|(total, more)| total + more);
-        Watched(reader, self.read.clone())
+        let read = self.read.clone();
+        Watched { reader, read }
     }
 
     /// One more line has been read.
@@ -65,22 +70,19 @@ impl Progress {
         if elapsed < self.due {
             return None;
         }
-        self.due = elapsed
-            + if self.terminal {
-                ON_TERMINAL
-            } else {
-                ELSEWHERE
-            };
         let mut text = format!("tidegate: {} lines", show::number(self.lines));
         if let Some(total) = self.total {
             let done = (self.read.get().max(1) as f64 / total.max(1) as f64).min(1.0);
             let left = show::duration((elapsed.as_millis() as f64 * (1.0 - done) / done) as u64);
             text += &format!(", {:.0}%, {left} left", 100.0 * done);
         }
-        Some(match self.terminal {
-            true => format!("{ERASE_LINE}{text}"),
-            false => text + "\n",
-        })
+        if self.terminal {
+            self.due = elapsed + ON_TERMINAL;
+            Some(format!("{ERASE_LINE}{text}"))
+        } else {
+            self.due = elapsed + ELSEWHERE;
+            Some(text + "\n")
+        }
     }
 }
 
@@ -92,12 +94,15 @@ impl Drop for Progress {
     }
 }
 
-struct Watched<R>(R, Rc<Cell<u64>>);
+struct Watched<R> {
+    reader: R,
+    read: Rc<Cell<u64>>,
+}
 
 impl<R: Read> Read for Watched<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let length = self.0.read(buffer)?;
-        self.1.update(|read| read + length as u64);
+        let length = self.reader.read(buffer)?;
+        self.read.update(|read| read + length as u64);
         Ok(length)
     }
 }
@@ -106,9 +111,10 @@ impl<R: Read> Read for Watched<R> {
 mod tests {
     use super::*;
 
-    fn a_quarter_read(quiet: bool, terminal: bool, length: Option<u64>) -> Progress {
-        let mut progress = Progress::new(quiet);
-        (progress.lines, progress.terminal) = (2048, terminal);
+    fn a_quarter_read(length: Option<u64>) -> Progress {
+        let mut progress = Progress::new();
+        progress.lines = 2048;
+        progress.terminal = false;
         let mut reader = progress.watch(io::repeat(0), length);
         reader.read_exact(&mut [0; 100]).unwrap();
         progress
@@ -116,7 +122,7 @@ mod tests {
 
     #[test]
     fn reports_start_after_a_second_and_are_spaced_out() {
-        let mut progress = a_quarter_read(false, false, Some(400));
+        let mut progress = a_quarter_read(Some(400));
         let mut at = |millis| progress.report(Duration::from_millis(millis));
         assert_eq!(at(999), None);
         assert_eq!(at(2000).unwrap(), "tidegate: 2,048 lines, 25%, 6s left\n");
@@ -126,8 +132,13 @@ mod tests {
 
     #[test]
     fn a_terminal_gets_one_line_and_a_pipe_has_no_known_end() {
-        let report = a_quarter_read(false, true, None).report(FIRST);
-        assert_eq!(report.unwrap(), "\r\x1b[Ktidegate: 2,048 lines");
-        assert_eq!(a_quarter_read(true, true, None).report(ELSEWHERE), None);
+        let mut progress = a_quarter_read(None);
+        progress.terminal = true;
+        assert_eq!(
+            progress.report(FIRST).unwrap(),
+            "\r\x1b[Ktidegate: 2,048 lines"
+        );
+        progress.silence();
+        assert_eq!(progress.report(ELSEWHERE), None);
     }
 }

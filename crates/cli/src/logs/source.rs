@@ -5,9 +5,9 @@ use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::path::Path;
 use std::rc::Rc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use flate2::read::MultiGzDecoder;
-use tidegate_engine::time::Millis;
+use tidegate_engine::time::{MINUTE, Millis};
 
 use super::parse::MAX_LINE;
 use super::progress::Progress;
@@ -17,18 +17,21 @@ use crate::show;
 /// How much of a log's start its format is chosen by, and how much is read at a time.
 const CHUNK: usize = 64 << 10;
 
+/// This many lines in a row, each over a minute late, are no accident of buffering.
+const MAX_LATE_RUN: u64 = 1000;
+
 const GZIP: &[u8] = b"\x1f\x8b";
 
 pub struct Source {
-    pub name: String,
-    pub parser: Parser,
+    name: String,
+    parser: Parser,
     reader: BufReader<Box<dyn Read>>,
     /// The number of the line that was read last.
-    pub line: u64,
+    line: u64,
     /// The time of the request that was read last.
-    pub last_time: Millis,
+    last_time: Millis,
     /// How many of the latest requests came much too late.
-    pub late_run: u32,
+    late_run: u64,
 }
 
 pub enum Line {
@@ -77,6 +80,19 @@ impl Source {
         }))
     }
 
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn format(&self) -> &Format {
+        self.parser.format()
+    }
+
+    /// `FILE:LINE` of the line that was read last.
+    pub fn place(&self) -> String {
+        format!("{}:{}", self.name, self.line)
+    }
+
     pub fn blank(&self) -> Box<Entry> {
         Box::new(self.parser.blank())
     }
@@ -85,7 +101,8 @@ impl Source {
     pub fn next(&mut self, entry: &mut Entry) -> Result<Line> {
         loop {
             let more = self.read_line(&mut entry.text);
-            if !more.with_context(|| format!("after {}", show::counted(self.line, "line")))? {
+            let place = || format!("{}: after {}", self.name, show::counted(self.line, "line"));
+            if !more.with_context(place)? {
                 return Ok(Line::End);
             }
             self.line += 1;
@@ -97,7 +114,33 @@ impl Source {
         }
     }
 
-    /// Keeps just enough of a long line for the parser to refuse it.
+    /// Notes a request's time, and returns how far the log has come. That is the earlier of its
+    /// last two times, so that one line from the future holds up no file.
+    pub fn advance(&mut self, time: Millis) -> Millis {
+        std::mem::replace(&mut self.last_time, time).min(time)
+    }
+
+    /// Fails when the log stays far behind the time that the stream has `reached`.
+    pub fn check_order(&mut self, time: Millis, reached: Millis) -> Result<()> {
+        let behind = reached.saturating_sub(time);
+        if behind <= MINUTE {
+            self.late_run = 0;
+            return Ok(());
+        }
+        self.late_run += 1;
+        ensure!(
+            self.late_run < MAX_LATE_RUN,
+            "{}:{}: the time has gone back by {}; if logs were joined, give them as separate files, \
+             and otherwise raise --reorder",
+            self.name,
+            self.line + 1 - MAX_LATE_RUN,
+            show::duration(behind)
+        );
+        Ok(())
+    }
+
+    /// Returns whether there was a line. Unlike `read_until`, it keeps just enough of a long one for
+    /// the parser to refuse it, and leaves no spare capacity in the thousands of lines that wait.
     fn read_line(&mut self, line: &mut Vec<u8>) -> io::Result<bool> {
         line.clear();
         loop {
@@ -121,11 +164,12 @@ impl Source {
 /// A chunk, and more while it has only blank lines or no whole one.
 fn read_start(reader: &mut impl Read) -> io::Result<Vec<u8>> {
     let mut start = Vec::new();
-    while reader.take(CHUNK as u64).read_to_end(&mut start)? == CHUNK
-        && !start.trim_ascii_start().contains(&b'\n')
-        && start.len() <= MAX_LINE
-    {}
-    Ok(start)
+    loop {
+        let at_end = reader.take(CHUNK as u64).read_to_end(&mut start)? < CHUNK;
+        if at_end || start.trim_ascii_start().contains(&b'\n') || start.len() > MAX_LINE {
+            return Ok(start);
+        }
+    }
 }
 
 /// Says that an error is in the packing.
@@ -133,7 +177,8 @@ struct Gzip<R>(MultiGzDecoder<R>);
 
 impl<R: Read> Read for Gzip<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let damaged = |error| format!("the gzip data is damaged or cut short: {error}");
-        (self.0.read(buffer)).map_err(|error| io::Error::other(damaged(error)))
+        self.0.read(buffer).map_err(|error| {
+            io::Error::other(format!("the gzip data is damaged or cut short: {error}"))
+        })
     }
 }

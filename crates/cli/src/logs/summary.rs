@@ -16,7 +16,7 @@ pub struct Summary {
     /// Lines that were passed on.
     pub requests: u64,
     /// Lines in the right format whose client spoke no valid HTTP.
-    pub not_http: u64,
+    not_http: u64,
     /// Lines that do not fit the format.
     pub unreadable: u64,
     /// The first few of those.
@@ -49,6 +49,7 @@ impl Summary {
         }
     }
 
+    /// Counts a line that gives no request.
     pub(super) fn skip(&mut self, source: &Source, flaw: &Flaw, entry: &Entry) {
         if *flaw == Flaw::NotHttp {
             self.not_http += 1;
@@ -57,13 +58,14 @@ impl Summary {
         self.unreadable += 1;
         if self.examples.len() < MAX_EXAMPLES {
             self.examples.push(Unreadable {
-                place: format!("{}:{}", source.name, source.line),
-                cause: flaw.explain(source.parser.format(), &entry.text),
+                place: source.place(),
+                cause: flaw.explain(source.format(), &entry.text),
                 text: show::printable(&entry.text, 200),
             });
         }
     }
 
+    /// Counts a request, and moves a late one up to the time that has been reached.
     pub(super) fn pass(&mut self, entry: &mut Entry) {
         if self.requests == 0 {
             self.first = entry.time;
@@ -92,19 +94,22 @@ impl Summary {
 
     /// A sentence for each kind of line that was not taken as it stands.
     pub fn remarks(&self) -> Vec<String> {
-        let remarks = [
-            (
-                self.not_http,
-                "skipped: the client sent no valid HTTP request.",
-            ),
-            (self.unreadable, "skipped: unreadable."),
-            (
-                self.late,
-                "too far out of order, and given a later time. A higher --reorder avoids that.",
-            ),
-        ];
-        let found = remarks.iter().filter(|remark| remark.0 > 0);
-        Vec::from_iter(found.map(|&(lines, what)| format!("{} {what}", counted(lines, "line"))))
+        let mut remarks = Vec::new();
+        let mut remark = |lines: u64, what: &str| {
+            if lines > 0 {
+                remarks.push(format!("{} {what}", counted(lines, "line")));
+            }
+        };
+        remark(
+            self.not_http,
+            "skipped: the client sent no valid HTTP request.",
+        );
+        remark(self.unreadable, "skipped: unreadable.");
+        remark(
+            self.late,
+            "too far out of order, and given a later time. A higher --reorder avoids that.",
+        );
+        remarks
     }
 
     /// The remarks and the examples, as lines of text.

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use memchr::memchr;
+use memchr::{memchr, memchr2, memrchr};
 use percent_encoding::percent_decode;
 
 /// Where the method and the target stand.
@@ -21,6 +21,7 @@ pub fn request_line(line: &[u8]) -> Option<(Range<usize>, Range<usize>)> {
     };
     let start = line.len() - rest.len();
     let has_both = !method.is_empty() && !target.is_empty();
+    // A fold has no early exit, so the compiler tests many bytes at once.
     let has_controls = (target.iter()).fold(false, |any, byte| any | byte.is_ascii_control());
     (has_both && known_version && method.iter().all(in_method) && !has_controls)
         .then(|| (0..method.len(), start..start + target.len()))
@@ -34,12 +35,8 @@ pub fn origin_length(target: &[u8]) -> usize {
         .count();
     match target[scheme..].strip_prefix(b"://") {
         Some(rest) if scheme > 0 => {
-            scheme
-                + 3
-                + rest
-                    .iter()
-                    .take_while(|c| !matches!(c, b'/' | b'?'))
-                    .count()
+            let host = memchr2(b'/', b'?', rest).unwrap_or(rest.len());
+            scheme + "://".len() + host
         }
         _ => 0,
     }
@@ -47,6 +44,7 @@ pub fn origin_length(target: &[u8]) -> usize {
 
 /// Whether [`normalise`] is sure to leave the path as it is.
 pub fn is_normal(path: &[u8]) -> bool {
+    // Without a branch, for the same reason as in `request_line`.
     let pairs = path.iter().zip(path.iter().skip(1));
     let odd = |(&a, &b): (&u8, &u8)| (b == b'%') | (a == b'/') & ((b == b'/') | (b == b'.'));
     path.starts_with(b"/") && !pairs.fold(false, |any, pair| any | odd(pair))
@@ -68,10 +66,12 @@ pub fn normalise(raw: &[u8]) -> Option<Vec<u8>> {
         if ends_in_name {
             path.extend(segment.iter().chain(b"/"));
         } else if segment == b".." {
-            path.truncate(memchr::memrchr(b'/', &path[..path.len() - 1])? + 1);
+            path.truncate(memrchr(b'/', &path[..path.len() - 1])? + 1);
         }
     }
-    path.truncate(path.len() - usize::from(ends_in_name));
+    if ends_in_name {
+        path.pop();
+    }
     Some(path)
 }
 

@@ -45,7 +45,7 @@ pub fn page(report: &Report) -> String {
                     (figure("Lines skipped", &number(summary.skipped())))
                 }
                 @for policy in &report.left_out {
-                    p .warning { strong { (policy.name) } " was not replayed: " (policy.reason) "." }
+                    p .warning { strong { (policy.name) } " was not replayed: " (policy.obstacle.reason) "." }
                 }
                 section {
                     h2 { "All traffic" }

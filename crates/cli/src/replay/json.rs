@@ -5,6 +5,7 @@ use tidegate::show;
 use tidegate_engine::time::Millis;
 
 use super::Report;
+use super::plan::Obstacle;
 use super::record::{ACTIONS, Hit, Record};
 
 pub fn value(report: &Report) -> Value {
@@ -12,7 +13,8 @@ pub fn value(report: &Report) -> Value {
     let replayed = (report.records.iter())
         .map(|record| (record.definition.name.clone(), policy(record, report.top)));
     let left_out = report.left_out.iter().map(|policy| {
-        let value = json!({"replayed": false, "missing": policy.missing, "reason": policy.reason});
+        let Obstacle { missing, reason } = &policy.obstacle;
+        let value = json!({"replayed": false, "missing": missing, "reason": reason});
         (policy.name.clone(), value)
     });
     let logs = (summary.logs.iter()).map(|(name, format)| json!({"name": name, "format": format}));

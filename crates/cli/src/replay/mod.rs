@@ -1,5 +1,6 @@
 //! `tidegate replay`: whom a configuration's policies would have hit in access logs.
 
+mod assumptions;
 mod charts;
 mod html;
 mod json;
@@ -9,12 +10,13 @@ mod text;
 mod timeline;
 
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
+use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use tidegate::conf::Conf;
 use tidegate::logs::{self, Entry, Logs, Summary};
+use tidegate::show;
 use tidegate::simulator::Simulator;
 use tidegate_engine::config::DEFAULT_ZONE_SIZE;
 use tidegate_engine::{Condition, PolicyIndex};
@@ -67,7 +69,7 @@ struct Report {
 pub fn run(args: &Args, out: &mut impl Write) -> Result<()> {
     let mut conf = Conf::read(&args.conf)?;
     plan::select(&mut conf, &args.policy).with_context(|| args.conf.display().to_string())?;
-    let logs = Logs::open(&args.logs, &conf.formats, &conf.variables)?;
+    let logs = Logs::open(&args.logs, &conf.formats, conf.variables())?;
     if let Some(page) = &args.html {
         check_writable(page, args).with_context(|| format!("--html {}", page.display()))?;
     }
@@ -78,8 +80,11 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<()> {
     let mut out = BufWriter::new(out);
     if args.json {
         // A script may look at nothing but the counts.
-        for policy in &report.left_out {
-            let _ = writeln!(io::stderr(), "tidegate: {policy}");
+        for LeftOut { name, obstacle } in &report.left_out {
+            show::note(format!(
+                "policy {name} was not replayed: {}",
+                obstacle.reason
+            ));
         }
         writeln!(out, "{}", json::value(&report))?;
     } else {
@@ -108,7 +113,7 @@ fn check_writable(page: &Path, args: &Args) -> Result<()> {
 }
 
 fn replay(mut conf: Conf, logs: Logs, args: &Args) -> Result<Report> {
-    let plan = Plan::new(&mut conf, &Vec::from_iter(logs.formats()));
+    let plan = Plan::new(&mut conf, &logs);
     let zone_size = conf
         .zone_size
         .unwrap_or(DEFAULT_ZONE_SIZE)

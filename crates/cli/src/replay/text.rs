@@ -25,7 +25,11 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
         policy(record, report.top, out)?;
     }
     for policy in &report.left_out {
-        writeln!(out, "\n{}: NOT REPLAYED: {}.", policy.name, policy.reason)?;
+        writeln!(
+            out,
+            "\n{}: NOT REPLAYED: {}.",
+            policy.name, policy.obstacle.reason
+        )?;
     }
     writeln!(out, "\nAssumptions")?;
     for assumption in &report.assumptions {

@@ -25,19 +25,12 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, out: &mut impl Write) -> Result<()> {
-    let conf = args
-        .conf
-        .as_deref()
-        .map(Conf::read_without_model)
-        .transpose()?;
-    let logs = Logs::open(&args.logs, &conf.unwrap_or_default().formats, &[])?;
-    for (name, format) in logs.formats() {
-        if let Some(variable) = ["ip", "path", "method"]
-            .iter()
-            .find_map(|field| format.lacks(field))
-        {
+    let conf = Conf::read_without_model(args.conf.as_deref())?;
+    let logs = Logs::open(&args.logs, &conf.formats, &[])?;
+    for field in ["ip", "path", "method"] {
+        if let Some((log, variable)) = logs.lacking(field) {
             bail!(
-                "{name} has no {variable}, and suggest needs each request's address, method and path"
+                "{log} has no {variable}, and suggest needs each request's address, method and path"
             );
         }
     }

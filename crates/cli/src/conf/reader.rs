@@ -1,0 +1,254 @@
+//! From directives to a [`Conf`].
+
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use tidegate_engine::config::{
+    self, Attachment, Catalogue, Feature, Mistake, Place, PolicyBuilder,
+};
+use tidegate_engine::{PolicyIndex, mistake};
+
+use super::files::{Files, Inside};
+use super::{Conf, Definition, Exemption, Line};
+use crate::logs::Format;
+use crate::show;
+
+/// The module's directives. Those that the reader has no arm for decide no request in a log.
+const DIRECTIVES: [&str; 13] = [
+    "tidegate",
+    "tidegate_api",
+    "tidegate_captcha",
+    "tidegate_challenge",
+    "tidegate_exempt",
+    "tidegate_handshake",
+    "tidegate_log_level",
+    "tidegate_metrics",
+    "tidegate_policy",
+    "tidegate_profile",
+    "tidegate_reputation",
+    "tidegate_store",
+    "tidegate_zone",
+];
+
+/// What to do about the `model=` of `tidegate_profile`.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum ModelFile {
+    #[default]
+    Load,
+    Ignore,
+}
+
+#[derive(Default)]
+pub struct Reader {
+    conf: Conf,
+    model: ModelFile,
+    catalogue: Catalogue,
+    attachments: Vec<Attachment>,
+    policy: Option<OpenPolicy>,
+    /// How many `server` and `location` blocks are open.
+    depth: usize,
+}
+
+/// A `tidegate_policy` whose closing brace is still to come.
+struct OpenPolicy {
+    builder: PolicyBuilder,
+    place: Place,
+    lines: Vec<Line>,
+}
+
+impl Reader {
+    pub fn read(path: &Path, model: ModelFile) -> Result<Conf> {
+        let directory = path.parent().unwrap_or(Path::new(""));
+        let mut reader = Self {
+            model,
+            ..Self::default()
+        };
+        reader.conf.surroundings.directory = directory.into();
+        let result = Files::new(&mut reader, directory).read(path);
+        reader.print_notes();
+        result?;
+        reader.finish()
+    }
+
+    /// A directive that ends in `;`, other than `include`.
+    pub fn directive(&mut self, line: &[&str], place: &Place) -> Result<()> {
+        if self.policy.is_some() || is_ours(line[0]) {
+            let result = self.own_directive(line, place);
+            return result.map_err(|mistake| placed(mistake, place));
+        }
+        check_swallowed(line, place)?;
+        match line {
+            ["log_format", name, words @ ..] => {
+                let format = Format::new(name, words).with_context(|| place.clone())?;
+                self.conf.formats.push(format);
+            }
+            [name @ ("over" | "window"), ..] => {
+                bail!("{place}: \"{name}\" belongs inside tidegate_policy NAME {{ ... }}")
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// The start of a block.
+    pub fn open(&mut self, line: &[&str], place: &Place) -> Result<Inside> {
+        ensure!(
+            self.policy.is_none(),
+            "{place}: unexpected \"{{\" inside a policy; a value with a brace needs quotes"
+        );
+        check_swallowed(line, place)?;
+        match line[0] {
+            name @ "tidegate_policy" => {
+                let builder = config::only(name, "one name", &line[1..])
+                    .and_then(|name| PolicyBuilder::new(name, place.clone()));
+                self.policy = Some(OpenPolicy {
+                    builder: builder.map_err(|mistake| placed(mistake, place))?,
+                    place: place.clone(),
+                    lines: Vec::new(),
+                });
+            }
+            "http" => {}
+            "server" | "location" => self.depth += 1,
+            name if is_ours(name) => {
+                let hint = config::suggestion(name, ["tidegate_policy"]);
+                bail!("{place}: unknown block \"{name}\", expected tidegate_policy{hint}");
+            }
+            _ => return Ok(Inside::Skipped),
+        }
+        Ok(Inside::Wanted)
+    }
+
+    /// The end of a block whose inside was wanted.
+    pub fn close(&mut self) -> Result<()> {
+        let Some(policy) = self.policy.take() else {
+            // `http` closes at a depth of zero.
+            self.depth = self.depth.saturating_sub(1);
+            return Ok(());
+        };
+        let defined = self.catalogue.define(policy.builder);
+        let index = defined.map_err(|mistake| placed(mistake, &policy.place))?;
+        self.conf.policies.push(Definition {
+            index,
+            name: self.catalogue.policy(index).name().to_owned(),
+            lines: policy.lines,
+        });
+        Ok(())
+    }
+
+    /// Something to tell the user, which does not stop the reading.
+    pub fn note(&mut self, note: String) {
+        self.conf.surroundings.notes.push(note);
+    }
+
+    fn own_directive(&mut self, line: &[&str], place: &Place) -> config::Result<()> {
+        if line.concat().contains(char::REPLACEMENT_CHARACTER) {
+            mistake!("this is not UTF-8 text, save the file as UTF-8");
+        }
+        let (name, words) = (line[0], &line[1..]);
+        let surroundings = &mut self.conf.surroundings;
+        surroundings.file.clone_from(&place.file);
+        surroundings.line = place.line;
+        if let Some(policy) = &mut self.policy {
+            policy.lines.push(owned(line));
+            return policy.builder.line(name, words, surroundings);
+        }
+        match name {
+            "tidegate" => {
+                let mut attachment = Attachment::default();
+                attachment.add(words, place)?;
+                self.attachments.push(attachment);
+            }
+            "tidegate_exempt" => self.conf.exemptions.push(Exemption {
+                condition: config::exemption(words, surroundings)?,
+                field: words[0].to_owned(),
+                place: place.clone(),
+                everywhere: self.depth == 0,
+            }),
+            "tidegate_reputation" => {
+                self.catalogue.reputation(words, surroundings)?;
+                let key = words.iter().find_map(|word| word.strip_prefix("key="));
+                self.conf.source_fields = key.unwrap_or("ip").split(',').map(Into::into).collect();
+            }
+            "tidegate_profile" => {
+                let mut words = words.to_vec();
+                if self.model == ModelFile::Ignore {
+                    words.retain(|word| !word.starts_with("model="));
+                }
+                self.catalogue.profile(&words, surroundings)?;
+                self.conf.profile = owned(&words);
+            }
+            "tidegate_zone" => self.conf.zone_size = Some(config::zone(words)?.size),
+            "tidegate_policy" => mistake!("\"{name}\" needs a block in braces"),
+            _ => config::choice("directive", name, &DIRECTIVES.map(|name| (name, ())))?,
+        }
+        Ok(())
+    }
+
+    /// Each once, since a file may be included many times.
+    fn print_notes(&self) {
+        let mut said = HashSet::new();
+        for note in &self.conf.surroundings.notes {
+            if said.insert(note) {
+                show::note(note);
+            }
+        }
+    }
+
+    fn finish(mut self) -> Result<Conf> {
+        self.sort_by_attachment()?;
+        let features = &mut self.conf.surroundings.features;
+        if self.model == ModelFile::Ignore {
+            features.remove(&Feature::Score);
+        }
+        if let Err(mistake) = self.catalogue.check(features) {
+            return Err(match mistake.place.clone() {
+                Some(place) => placed(mistake, &place),
+                None => mistake.into(),
+            });
+        }
+        self.conf.rules = self.catalogue.into_rules();
+        Ok(self.conf)
+    }
+
+    fn sort_by_attachment(&mut self) -> Result<()> {
+        let mut ranks = HashMap::new();
+        for attachment in &self.attachments {
+            let Some(place) = attachment.place() else {
+                continue;
+            };
+            let attached = attachment.resolve(&self.catalogue, &[]);
+            for PolicyIndex(index) in attached.map_err(|mistake| placed(mistake, place))? {
+                let next = ranks.len();
+                ranks.entry(index).or_insert(next);
+            }
+        }
+        let rank = |policy: &Definition| ranks.get(&policy.index.0).copied().unwrap_or(usize::MAX);
+        self.conf.policies.sort_by_key(rank);
+        Ok(())
+    }
+}
+
+/// Whether a name is one of the module's, or a slip of one.
+fn is_ours(name: &str) -> bool {
+    name.to_ascii_lowercase().contains("tidegate")
+        || !config::suggestion(name, DIRECTIVES).is_empty()
+}
+
+/// Other directives go unchecked, so one that lacks its `;` could hide a policy.
+fn check_swallowed(words: &[&str], place: &Place) -> Result<()> {
+    let ours = |word: &&&str| matches!(**word, "tidegate_policy" | "tidegate_exempt");
+    match words[1..].iter().find(ours) {
+        Some(word) => bail!("{place}: unexpected \"{word}\"; is a \";\" missing before it?"),
+        None => Ok(()),
+    }
+}
+
+/// The mistake with its own place, or else with this one.
+fn placed(mistake: Mistake, place: &Place) -> anyhow::Error {
+    anyhow!("{}: {mistake}", mistake.place.as_ref().unwrap_or(place))
+}
+
+fn owned(words: &[&str]) -> Line {
+    words.iter().map(|&word| word.to_owned()).collect()
+}
