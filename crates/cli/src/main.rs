@@ -8,6 +8,7 @@ mod learn;
 mod live;
 mod replay;
 mod suggest;
+mod table;
 
 use std::io::{self, ErrorKind};
 use std::process::ExitCode;

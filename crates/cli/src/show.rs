@@ -1,9 +1,11 @@
 //! Values and messages as people read them.
 
+use std::borrow::Cow;
 use std::fmt::Display;
 use std::io::{self, Write};
 
 use jiff::Timestamp;
+use textwrap::{Options, WordSplitter};
 use tidegate_engine::time::{DAY, HOUR, MINUTE, Millis, SECOND};
 
 /// Says something on standard error. Not with `eprintln!`, which panics when that is closed.
@@ -81,13 +83,8 @@ pub fn moment(time: Millis) -> String {
 }
 
 /// Text in lines of at most this width, where its words allow.
-pub fn wrap(text: &str, width: usize) -> Vec<String> {
-    let mut lines: Vec<String> = Vec::new();
-    for word in text.split(' ') {
-        match lines.last_mut() {
-            Some(line) if line.len() + word.len() < width => *line += &format!(" {word}"),
-            _ => lines.push(word.to_owned()),
-        }
-    }
-    lines
+pub fn wrap(text: &str, width: usize) -> Vec<Cow<'_, str>> {
+    // Paths and addresses stay whole.
+    let options = Options::new(width).break_words(false);
+    textwrap::wrap(text, options.word_splitter(WordSplitter::NoHyphenation))
 }

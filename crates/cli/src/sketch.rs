@@ -12,10 +12,15 @@ pub fn id(value: impl Hash) -> u64 {
 /// The highest value of each key. Past its capacity it keeps a sample, in which a key's chance is in
 /// proportion to its value: the rare high ones all stay, and the many low ones stand in for each other.
 pub struct Maxima<T = ()> {
-    kept: HashMap<u64, (u64, T)>,
+    kept: HashMap<u64, Peak<T>>,
     capacity: usize,
     /// Keys with at least this value are all kept.
     certain: u64,
+}
+
+struct Peak<T> {
+    value: u64,
+    label: T,
 }
 
 impl<T> Maxima<T> {
@@ -33,12 +38,17 @@ impl<T> Maxima<T> {
         if !is_drawn(key, value, self.certain) {
             return;
         }
-        let highest = &mut self.kept.entry(key).or_insert_with(|| (0, label())).0;
-        *highest = value.max(*highest);
+        let peak = self.kept.entry(key).or_insert_with(|| Peak {
+            value,
+            label: label(),
+        });
+        peak.value = peak.value.max(value);
         while self.kept.len() > self.capacity {
             self.certain = self.certain.saturating_mul(2);
             let certain = self.certain;
-            keep(&mut self.kept, |&key, kept| is_drawn(key, kept.0, certain));
+            keep(&mut self.kept, |&key, peak| {
+                is_drawn(key, peak.value, certain)
+            });
         }
     }
 
@@ -47,20 +57,26 @@ impl<T> Maxima<T> {
         self.certain == 1
     }
 
-    /// Each kept key's id, highest value and label, and the number of keys that it stands for.
-    pub fn iter(&self) -> impl Iterator<Item = (u64, u64, &T, f64)> {
-        self.kept.iter().map(|(&key, (value, label))| {
-            let weight = self.certain as f64 / *value as f64;
-            (key, *value, label, weight.max(1.0))
+    /// What to write before a number of its keys.
+    pub fn qualifier(&self) -> &'static str {
+        if self.is_exact() { "" } else { "about " }
+    }
+
+    /// Each kept key's label and vote.
+    pub fn iter(&self) -> impl Iterator<Item = (&T, Vote)> {
+        self.kept.values().map(|&Peak { value, ref label }| {
+            let keys = (self.certain as f64 / value as f64).max(1.0);
+            (label, Vote { value, keys })
         })
     }
 
     /// How the highest values of all keys are spread.
     pub fn spread(&self) -> Spread {
-        self.iter().map(|kept| (kept.1, kept.3)).collect()
+        self.iter().map(|(_, vote)| vote).collect()
     }
 }
 
+/// The id serves as the random number, so the chance is `value / certain`, and a key's lot is fixed.
 fn is_drawn(key: u64, value: u64, certain: u64) -> bool {
     u128::from(key) * u128::from(certain) < u128::from(value) << 64
 }
@@ -71,16 +87,27 @@ fn keep<V>(table: &mut HashMap<u64, V>, mut wanted: impl FnMut(&u64, &V) -> bool
     table.extend(kept);
 }
 
-/// How many keys have each value.
-#[derive(Debug, Default)]
-pub struct Spread(Vec<(u64, f64)>);
+/// A value, and the number of keys that it stands for.
+#[derive(Clone, Copy, Debug)]
+pub struct Vote {
+    /// The value.
+    pub value: u64,
+    keys: f64,
+}
 
-impl FromIterator<(u64, f64)> for Spread {
-    fn from_iter<I: IntoIterator<Item = (u64, f64)>>(values: I) -> Self {
-        let mut values = Vec::from_iter(values);
-        values.sort_unstable_by_key(|value| value.0);
-        let sum = |run: &[(u64, f64)]| (run[0].0, run.iter().map(|value| value.1).sum());
-        Self(values.chunk_by(|a, b| a.0 == b.0).map(sum).collect())
+/// How many keys have each value, in rising order.
+#[derive(Debug)]
+pub struct Spread(Vec<Vote>);
+
+impl FromIterator<Vote> for Spread {
+    fn from_iter<I: IntoIterator<Item = Vote>>(votes: I) -> Self {
+        let mut votes = Vec::from_iter(votes);
+        votes.sort_unstable_by_key(|vote| vote.value);
+        let sum = |run: &[Vote]| Vote {
+            value: run[0].value,
+            keys: run.iter().map(|vote| vote.keys).sum(),
+        };
+        Self(votes.chunk_by(|a, b| a.value == b.value).map(sum).collect())
     }
 }
 
@@ -92,35 +119,36 @@ impl Spread {
 
     /// The number of keys with a value above this one.
     pub fn over(&self, bound: u64) -> u64 {
-        let above = self.0.iter().filter(|value| value.0 > bound);
-        above.map(|value| value.1).sum::<f64>().round() as u64
+        let above = self.0.iter().filter(|vote| vote.value > bound);
+        above.map(|vote| vote.keys).sum::<f64>().round() as u64
     }
 
     /// The lowest value that this share of the keys does not exceed. Zero if there are none.
     pub fn quantile(&self, share: f64) -> u64 {
-        let mut left = share * self.0.iter().map(|value| value.1).sum::<f64>();
-        let reached = self.0.iter().find(|value| {
-            left -= value.1;
-            left <= 1e-6
-        });
-        reached.or(self.0.last()).map_or(0, |value| value.0)
-    }
+        const ROUNDING_ERROR: f64 = 1e-6;
 
-    /// Only the keys with at most this value.
-    #[must_use]
-    pub fn up_to(&self, bound: u64) -> Self {
-        Self(Vec::from_iter(
-            self.0.iter().copied().filter(|v| v.0 <= bound),
-        ))
+        let mut left = share * self.0.iter().map(|vote| vote.keys).sum::<f64>();
+        for vote in &self.0 {
+            left -= vote.keys;
+            if left <= ROUNDING_ERROR {
+                return vote.value;
+            }
+        }
+        self.0.last().map_or(0, |vote| vote.value)
     }
 }
 
 /// A record for each key. Past its capacity it forgets the half that was touched least often.
 pub struct Busiest<T> {
-    kept: HashMap<u64, (u64, T)>,
+    kept: HashMap<u64, Touched<T>>,
     capacity: usize,
     /// What a forgotten key may have had. A new one starts there, so old ones cannot shut it out.
     floor: u64,
+}
+
+struct Touched<T> {
+    touches: u64,
+    record: T,
 }
 
 impl<T> Busiest<T> {
@@ -136,14 +164,23 @@ impl<T> Busiest<T> {
     /// The record of the key with this [`id`].
     pub fn touch(&mut self, key: u64, new: impl FnOnce() -> T) -> &mut T {
         if self.kept.len() >= self.capacity && !self.kept.contains_key(&key) {
-            let mut ranks = Vec::from_iter(self.kept.iter().map(|(&key, kept)| (kept.0, key)));
-            let middle = *ranks.select_nth_unstable(self.capacity / 2).1;
-            keep(&mut self.kept, |&key, kept| (kept.0, key) > middle);
-            self.floor = middle.0;
+            self.forget_half();
         }
-        let (touches, record) = self.kept.entry(key).or_insert_with(|| (self.floor, new()));
-        *touches += 1;
-        record
+        let kept = self.kept.entry(key).or_insert_with(|| Touched {
+            touches: self.floor,
+            record: new(),
+        });
+        kept.touches += 1;
+        &mut kept.record
+    }
+
+    /// The ids break ties, so that half go even if all were touched alike.
+    fn forget_half(&mut self) {
+        let rank = |&key: &u64, kept: &Touched<T>| (kept.touches, key);
+        let mut ranks = Vec::from_iter(self.kept.iter().map(|(key, kept)| rank(key, kept)));
+        let (_, &mut middle, _) = ranks.select_nth_unstable(self.capacity / 2);
+        keep(&mut self.kept, |key, kept| rank(key, kept) > middle);
+        self.floor = middle.0;
     }
 
     /// Whether no key was forgotten.
@@ -153,17 +190,17 @@ impl<T> Busiest<T> {
 
     /// A key's record, if it has one.
     pub fn get(&self, key: u64) -> Option<&T> {
-        self.kept.get(&key).map(|kept| &kept.1)
+        self.kept.get(&key).map(|kept| &kept.record)
     }
 
     /// The same, to change it without counting a touch.
     pub fn get_mut(&mut self, key: u64) -> Option<&mut T> {
-        self.kept.get_mut(&key).map(|kept| &mut kept.1)
+        self.kept.get_mut(&key).map(|kept| &mut kept.record)
     }
 
     /// Each key's id and record, in no order.
     pub fn iter(&self) -> impl Iterator<Item = (u64, &T)> {
-        self.kept.iter().map(|(&key, kept)| (key, &kept.1))
+        self.kept.iter().map(|(&key, kept)| (key, &kept.record))
     }
 }
 

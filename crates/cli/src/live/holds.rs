@@ -8,8 +8,9 @@ use tidegate_engine::desk::model::{Hold, Holds};
 
 use super::client::{Client, query};
 use super::connection::Options;
-use super::table::table;
 use super::words;
+use crate::table::Column::{Left, Right};
+use crate::table::table;
 
 /// The most that the API gives at once.
 const PAGE: usize = 1000;
@@ -63,9 +64,16 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<()> {
             words::key(&hold.key),
         ]
     };
-    let headings = ["POLICY", "ACTION", "BY", "UNTIL", ">LEFT", "KEY"];
+    let columns = [
+        Left("POLICY"),
+        Left("ACTION"),
+        Left("BY"),
+        Left("UNTIL"),
+        Right("LEFT"),
+        Left("KEY"),
+    ];
     client.print(out, &json!({ "holds": objects, "next": cursor }), || {
-        table(headings, holds.into_iter().map(row))
+        table(columns, holds.into_iter().map(row))
     })?;
     if cursor.is_some() {
         writeln!(io::stderr(), "There are more than these {most}.")?;

@@ -8,7 +8,6 @@ mod mode;
 mod orders;
 mod socket;
 mod status;
-mod table;
 mod top;
 mod words;
 

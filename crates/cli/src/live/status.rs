@@ -8,8 +8,9 @@ use tidegate_engine::desk::model::{Policy, StateHealth, Status, StoreHealth};
 
 use super::client::Client;
 use super::connection::Options;
-use super::table::table;
 use super::{Cause, words};
+use crate::table::Column::{Left, Right};
+use crate::table::table;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -69,15 +70,15 @@ pub fn policies<'a>(
     policies: impl IntoIterator<Item = &'a Policy>,
     figures: impl Fn(&Policy) -> [String; 4],
 ) -> Vec<String> {
-    let headings = [
-        "POLICY",
-        "MODE",
-        ">SCALE",
-        ">PASSED",
-        ">DELAYED",
-        ">CHALLENGED",
-        ">BLOCKED",
-        ">HOLDS",
+    let columns = [
+        Left("POLICY"),
+        Left("MODE"),
+        Right("SCALE"),
+        Right("PASSED"),
+        Right("DELAYED"),
+        Right("CHALLENGED"),
+        Right("BLOCKED"),
+        Right("HOLDS"),
     ];
     let row = |policy: &Policy| {
         let [passed, delayed, challenged, blocked] = figures(policy);
@@ -92,7 +93,7 @@ pub fn policies<'a>(
             number(policy.holds),
         ]
     };
-    table(headings, policies.into_iter().map(row))
+    table(columns, policies.into_iter().map(row))
 }
 
 fn state(status: &Status) -> String {

@@ -15,8 +15,9 @@ use tidegate_engine::desk::model::{Key, Policy, Status, Top};
 
 use super::client::{Client, Reply, query};
 use super::connection::Options;
-use super::table::table;
 use super::{Cause, status, words};
+use crate::table::Column::{Left, Right};
+use crate::table::table;
 
 /// Asking about a policy has nginx read its whole zone, so only the busiest are asked about.
 const MAX_POLICIES: usize = 8;
@@ -207,6 +208,13 @@ pub fn key_table<'a>(
             words::key(&key.key),
         ]
     };
-    let headings = ["POLICY", ">COUNT", ">REFUSED", "ACTION", ">LEFT", "KEY"];
-    table(headings, keys.into_iter().map(row))
+    let columns = [
+        Left("POLICY"),
+        Right("COUNT"),
+        Right("REFUSED"),
+        Left("ACTION"),
+        Right("LEFT"),
+        Left("KEY"),
+    ];
+    table(columns, keys.into_iter().map(row))
 }

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use memchr::{memchr, memchr2};
 use tidegate_engine::time::Millis;
-use tidegate_engine::{Fingerprint, Request, VariableId};
+use tidegate_engine::{Ending, Fingerprint, Request, VariableId};
 
 use super::escape::{Escape, unescape};
 use super::fields::Origin;
@@ -54,6 +54,14 @@ impl Entry {
             query: Span::ABSENT,
             host: Span::ABSENT,
             cookies: Span::ABSENT,
+        }
+    }
+
+    /// How it ended, as far as its status tells.
+    pub fn ending(&self) -> Ending {
+        match self.status.unwrap_or_default() {
+            Ending::CLIENT_LEFT => Ending::Abandoned,
+            status => Ending::Answered(status),
         }
     }
 

@@ -3,30 +3,27 @@
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use tidegate::logs::Summary;
 use tidegate::show::{self, number};
+use tidegate::sketch::Spread;
 
 use super::Report;
 use super::charts::{self, Span};
-use super::record::{ACTIONS, Hit, Record};
+use super::hit::Hit;
+use super::record::{Record, Rung};
 
 const STYLE: &str = include_str!("../../../../web/report/report.css");
-const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";
+const CONTENT_SECURITY_POLICY: &str =
+    "default-src 'none'; style-src 'unsafe-inline'; img-src data:";
 
 pub fn page(report: &Report) -> String {
     let summary = &report.summary;
     let span = Span::new(summary, &report.traffic);
-    let acted = report
-        .traffic
-        .slices
-        .iter()
-        .flat_map(|slice| &slice.1[..ACTIONS.len()]);
-    let acted: u64 = acted.sum();
     let page = html! {
         (DOCTYPE)
         html lang="en" {
             head {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
-                meta http-equiv="Content-Security-Policy" content=(POLICY);
+                meta http-equiv="Content-Security-Policy" content=(CONTENT_SECURITY_POLICY);
                 title { "Replay of " (report.conf) }
                 link rel="icon" href="data:,";
                 style { (PreEscaped(STYLE)) }
@@ -37,19 +34,13 @@ pub fn page(report: &Report) -> String {
                     h1 { (report.conf) }
                     p { (summary.headline()) }
                 }
-                dl .figures {
-                    (figure("Requests", &number(summary.requests)))
-                    (figure("Acted on", &number(acted)))
-                    (figure("Share acted on", &show::percent(acted, summary.requests)))
-                    (figure("Exempt", &number(report.exempt)))
-                    (figure("Lines skipped", &number(summary.skipped())))
-                }
+                (figures(report))
                 @for policy in &report.left_out {
                     p .warning { strong { (policy.name) } " was not replayed: " (policy.obstacle.reason) "." }
                 }
                 section {
                     h2 { "All traffic" }
-                    (charts::timeline("Requests", &report.traffic, &span))
+                    (charts::traffic("Requests", &report.traffic, &span))
                 }
                 @for record in &report.records { (policy(record, &span, report.top)) }
                 section {
@@ -63,36 +54,35 @@ pub fn page(report: &Report) -> String {
     page.into_string()
 }
 
-fn figure(name: &str, value: &str) -> Markup {
-    html! { div { dt { (name) } dd { (value) } } }
+fn figures(report: &Report) -> Markup {
+    let summary = &report.summary;
+    let acted = report.traffic.whole().actions.total();
+    let figures = [
+        ("Requests", number(summary.requests)),
+        ("Acted on", number(acted)),
+        ("Share acted on", show::percent(acted, summary.requests)),
+        ("Exempt", number(report.exempt)),
+        ("Lines skipped", number(summary.skipped())),
+    ];
+    html! { dl .figures { @for (name, value) in figures { div { dt { (name) } dd { (value) } } } } }
 }
 
 fn policy(record: &Record, span: &Span, top: usize) -> Markup {
-    let (hits, peaks) = (record.top(top), record.peaks.spread());
-    let about = if record.peaks.is_exact() {
-        ""
-    } else {
-        "about "
-    };
-    let lines = record.definition.lines.iter();
+    let hits = record.top(top);
+    let peaks = record.peaks.spread();
     html! {
         section {
             h2 { (record.definition.name) @if record.dry_run { " " small { "dry run" } } }
             p { (record.headline()) }
-            p .lines { @for line in lines { code { (show::printable(line.join(" ").as_bytes(), 200)) } " " } }
-            @if peaks.keys() > 0 {
-                (charts::timeline("Matching requests", &record.timeline, span))
-                (charts::peaks(record, &peaks))
-                ul .steps {
-                    @for &(threshold, action) in &record.ladder {
-                        @let over = peaks.over(threshold);
-                        li .(ACTIONS[action]) {
-                            "over " (number(threshold)) " " (ACTIONS[action]) ": " (about) (number(over))
-                            " of " (show::counted(peaks.keys(), "key"))
-                            " (" (show::percent(over, peaks.keys())) ")"
-                        }
-                    }
+            p .lines {
+                @for line in &record.definition.lines {
+                    code { (show::printable(line.join(" ").as_bytes(), 200)) } " "
                 }
+            }
+            @if peaks.keys() > 0 {
+                (charts::traffic("Matching requests", &record.timeline, span))
+                (charts::peaks(record, &peaks))
+                (steps(record, &peaks))
             }
             @if !hits.is_empty() {
                 div .wide tabindex="0" { table {
@@ -101,6 +91,23 @@ fn policy(record: &Record, span: &Span, top: usize) -> Markup {
                 } }
             }
             @if let Some(note) = record.footnote(hits.len()) { p .soft { (note) } }
+        }
+    }
+}
+
+/// How many keys peak above each threshold.
+fn steps(record: &Record, peaks: &Spread) -> Markup {
+    let all = peaks.keys();
+    html! {
+        ul .steps {
+            @for &Rung { threshold, action } in &record.ladder {
+                @let over = peaks.over(threshold);
+                li .(action.name()) {
+                    "over " (number(threshold)) " " (action.name()) ": "
+                    (record.peaks.qualifier()) (number(over)) " of " (show::counted(all, "key"))
+                    " (" (show::percent(over, all)) ")"
+                }
+            }
         }
     }
 }

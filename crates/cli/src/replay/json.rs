@@ -5,20 +5,28 @@ use tidegate::show;
 use tidegate_engine::time::Millis;
 
 use super::Report;
+use super::hit::Hit;
 use super::plan::Obstacle;
-use super::record::{ACTIONS, Hit, Record};
+use super::record::{Record, Rung};
 
 pub fn value(report: &Report) -> Value {
     let summary = &report.summary;
-    let replayed = (report.records.iter())
+    let replayed = report
+        .records
+        .iter()
         .map(|record| (record.definition.name.clone(), policy(record, report.top)));
     let left_out = report.left_out.iter().map(|policy| {
         let Obstacle { missing, reason } = &policy.obstacle;
         let value = json!({"replayed": false, "missing": missing, "reason": reason});
         (policy.name.clone(), value)
     });
-    let logs = (summary.logs.iter()).map(|(name, format)| json!({"name": name, "format": format}));
-    let examples = (summary.examples.iter())
+    let logs = summary
+        .logs
+        .iter()
+        .map(|(name, format)| json!({"name": name, "format": format}));
+    let examples = summary
+        .examples
+        .iter()
         .map(|line| json!({"place": line.place, "cause": line.cause, "text": line.text}));
     let if_any = |moment| (summary.requests > 0).then(|| time(moment));
     json!({
@@ -37,7 +45,7 @@ pub fn value(report: &Report) -> Value {
 }
 
 fn policy(record: &Record, top: usize) -> Value {
-    let action = |&(_, action): &(u64, usize)| (ACTIONS[action], record.actions.0[action]);
+    let action = |rung: &Rung| (rung.action.name(), record.actions.get(rung.action));
     json!({
         "replayed": true,
         "dry_run": record.dry_run,
@@ -52,13 +60,14 @@ fn policy(record: &Record, top: usize) -> Value {
 }
 
 fn key(hit: &Hit) -> Value {
-    let spells =
-        (hit.spells()).map(|spell| json!({"from": time(spell.from), "until": time(spell.until)}));
+    let spells = hit
+        .spells()
+        .map(|spell| json!({"from": time(spell.from), "until": time(spell.until)}));
     json!({
         "key": hit.key,
         "actions": Value::from_iter(hit.actions.taken()),
         "first": time(hit.first()),
-        "until": time(hit.latest.until),
+        "until": time(hit.until()),
         "seconds": hit.length() as f64 / 1000.0,
         "spell_count": hit.spell_count,
         "spells": Vec::from_iter(spells),

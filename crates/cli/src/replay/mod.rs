@@ -1,11 +1,14 @@
 //! `tidegate replay`: whom a configuration's policies would have hit in access logs.
 
+mod actions;
 mod assumptions;
 mod charts;
+mod hit;
 mod html;
 mod json;
 mod plan;
 mod record;
+mod run;
 mod text;
 mod timeline;
 
@@ -15,18 +18,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use tidegate::conf::Conf;
-use tidegate::logs::{self, Entry, Logs, Summary};
+use tidegate::logs::{self, Logs, Summary};
 use tidegate::show;
-use tidegate::simulator::Simulator;
-use tidegate_engine::config::DEFAULT_ZONE_SIZE;
-use tidegate_engine::{Condition, PolicyIndex};
 
-use plan::{LeftOut, Plan};
+use plan::LeftOut;
 use record::Record;
 use timeline::Timeline;
-
-/// A server's zone may be larger than the machine that reads its logs.
-const MAX_ZONE_SIZE: usize = 1 << 30;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -73,7 +70,7 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<()> {
     if let Some(page) = &args.html {
         check_writable(page, args).with_context(|| format!("--html {}", page.display()))?;
     }
-    let report = replay(conf, logs, args)?;
+    let report = run::replay(conf, logs, args)?;
     if let Some(page) = &args.html {
         fs::write(page, html::page(&report)).with_context(|| page.display().to_string())?;
     }
@@ -110,83 +107,4 @@ fn check_writable(page: &Path, args: &Args) -> Result<()> {
     }
     File::options().append(true).create(true).open(page)?;
     Ok(())
-}
-
-fn replay(mut conf: Conf, logs: Logs, args: &Args) -> Result<Report> {
-    let plan = Plan::new(&mut conf, &logs);
-    let zone_size = conf
-        .zone_size
-        .unwrap_or(DEFAULT_ZONE_SIZE)
-        .min(MAX_ZONE_SIZE);
-    let attached = Vec::from_iter(plan.policies.iter().map(|policy| policy.index));
-    let mut slots = vec![0; conf.rules.policies.len()];
-    (attached.iter().enumerate()).for_each(|(slot, index)| slots[index.0] = slot);
-
-    // A block keeps a count from rising, so peak rates take a second run in which nothing acts.
-    let mut observer = None;
-    if args.html.is_some() {
-        let rules = conf.define(plan.policies.iter().map(|policy| policy.observer()))?;
-        let all = Vec::from_iter((0..attached.len()).map(PolicyIndex));
-        observer = Some(Simulator::new(rules, &all, zone_size));
-    }
-    let judge = Simulator::new(conf.rules, &attached, zone_size);
-    let records = plan.policies.into_iter().map(|definition| {
-        let policy = judge.policy(definition.index);
-        Record::new(definition, policy, attached.len())
-    });
-    let mut run = Run {
-        records: records.collect(),
-        judge,
-        observer,
-        slots,
-        exemptions: plan.exemptions,
-        exempt: 0,
-        traffic: Timeline::default(),
-    };
-    let summary = logs.read(|entry| run.take(entry))?;
-    Ok(Report {
-        conf: args.conf.display().to_string(),
-        summary,
-        exempt: run.exempt,
-        traffic: run.traffic,
-        records: run.records,
-        left_out: plan.left_out,
-        assumptions: plan.assumptions,
-        top: args.top,
-    })
-}
-
-struct Run {
-    judge: Simulator,
-    observer: Option<Simulator>,
-    records: Vec<Record>,
-    /// The place in `records` of each of the judge's policies.
-    slots: Vec<usize>,
-    exemptions: Vec<Condition>,
-    exempt: u64,
-    traffic: Timeline,
-}
-
-impl Run {
-    fn take(&mut self, entry: &Entry) {
-        self.judge.arrive(entry);
-        let exempts = |test: &Condition| test.exempts(&self.judge.view(entry));
-        let mut strongest = None;
-        if self.exemptions.iter().any(exempts) {
-            self.exempt += 1;
-            self.judge.exempt(entry);
-        } else {
-            if let Some(observer) = &mut self.observer {
-                observer.run(entry, Some(&self.judge), |outcome| {
-                    let peaks = &mut self.records[outcome.index.0].peaks;
-                    peaks.note(outcome.key, outcome.count, || ());
-                });
-            }
-            self.judge.run(entry, None, |outcome| {
-                let record = &mut self.records[self.slots[outcome.index.0]];
-                strongest = strongest.max(record.take(entry, &outcome));
-            });
-        }
-        self.traffic.add(entry.time, strongest);
-    }
 }

@@ -8,29 +8,24 @@ use tidegate::show;
 use tidegate::simulator::Outcome;
 use tidegate::sketch::{Busiest, Maxima};
 use tidegate_engine::time::Millis;
-use tidegate_engine::{Action, Policy};
+use tidegate_engine::{Policy, Step};
 
+use super::actions::{Counts, Severity, in_words};
+use super::hit::{Hit, Spell};
 use super::timeline::Timeline;
 
-/// From the mildest to the most severe.
-pub const ACTIONS: [&str; 6] = ["observe", "delay", "challenge", "captcha", "block", "drop"];
-
-/// A place in [`ACTIONS`].
-pub type ActionId = usize;
-
-/// How many keys are told apart, and how many have a [`Hit`]. The policies share these, but each
-/// gets at least a hundredth.
+/// How many keys are told apart, and how many have a [`Hit`]. The policies share these.
 const COUNTED_KEYS: usize = 400_000;
 const LISTED_KEYS: usize = 20_000;
 
-/// How many of a key's spells are kept.
-const LISTED_SPELLS: usize = 10;
+/// However many policies there are, each gets at least this fraction of the keys.
+const MAX_SHARES: usize = 100;
 
 pub struct Record {
     pub definition: Definition,
     pub dry_run: bool,
     pub window: Millis,
-    pub ladder: Vec<(u64, ActionId)>,
+    pub ladder: Vec<Rung>,
     pub matched: u64,
     /// Requests that it would have acted on, had another policy not decided them.
     pub outranked: u64,
@@ -42,38 +37,21 @@ pub struct Record {
     hits: Busiest<Hit>,
 }
 
-/// Requests by action.
-#[derive(Clone, Copy, Default)]
-pub struct Counts(pub [u64; ACTIONS.len()]);
-
-/// What happened to one key.
-pub struct Hit {
-    pub key: String,
-    pub actions: Counts,
-    /// The first few spells that are over.
-    earlier: Vec<Spell>,
-    earlier_length: Millis,
-    pub latest: Spell,
-    pub spell_count: u64,
-}
-
-/// A time under a policy's actions. It is over when a whole window follows without one.
+/// One step of a policy.
 #[derive(Clone, Copy)]
-pub struct Spell {
-    pub from: Millis,
-    pub until: Millis,
-}
-
-fn action_id(action: &Action) -> ActionId {
-    let id = ACTIONS.iter().position(|&name| name == action.name());
-    id.expect("every action is listed")
+pub struct Rung {
+    pub threshold: u64,
+    pub action: Severity,
 }
 
 impl Record {
+    /// For one of this many `policies`.
     pub fn new(definition: Definition, policy: &Policy, policies: usize) -> Self {
-        let rung =
-            |(threshold, step): (u64, &tidegate_engine::Step)| (threshold, action_id(&step.action));
-        let share = policies.min(100);
+        let rung = |(threshold, step): (u64, &Step)| Rung {
+            threshold,
+            action: Severity::of(&step.action),
+        };
+        let shares = policies.min(MAX_SHARES);
         Self {
             dry_run: definition.has("mode", "dry_run"),
             definition,
@@ -83,16 +61,16 @@ impl Record {
             outranked: 0,
             actions: Counts::default(),
             timeline: Timeline::default(),
-            peaks: Maxima::new(COUNTED_KEYS / share),
-            keys_hit: Maxima::new(COUNTED_KEYS / share),
-            hits: Busiest::new(LISTED_KEYS / share),
+            peaks: Maxima::new(COUNTED_KEYS / shares),
+            keys_hit: Maxima::new(COUNTED_KEYS / shares),
+            hits: Busiest::new(LISTED_KEYS / shares),
         }
     }
 
     /// Returns the action that the policy takes, or would take but for its dry run.
-    pub fn take(&mut self, entry: &Entry, outcome: &Outcome<'_>) -> Option<ActionId> {
+    pub fn take(&mut self, entry: &Entry, outcome: &Outcome<'_>) -> Option<Severity> {
         let step = outcome.step.filter(|_| outcome.decides || self.dry_run);
-        let action = step.map(|step| action_id(&step.action));
+        let action = step.map(|step| Severity::of(&step.action));
         self.matched += u64::from(outcome.matched);
         self.outranked += u64::from(outcome.step.is_some() && step.is_none());
         if outcome.matched || action.is_some() {
@@ -101,26 +79,23 @@ impl Record {
         if outcome.forgiven
             && let Some(hit) = self.hits.get_mut(outcome.key)
         {
-            hit.latest.until = hit.latest.until.min(entry.time);
+            hit.cut_short(entry.time);
         }
-        let action = action?;
-        self.actions.0[action] += 1;
+        self.count_action(action?, entry, outcome);
+        action
+    }
+
+    fn count_action(&mut self, action: Severity, entry: &Entry, outcome: &Outcome<'_>) {
+        self.actions.add(action);
         self.keys_hit.note(outcome.key, 1, || ());
         let spell = Spell {
             from: entry.time,
             until: outcome.until.unwrap_or(0).max(entry.time),
         };
-        let hit = self.hits.touch(outcome.key, || Hit {
-            key: outcome.policy.key_text(entry).to_string(),
-            actions: Counts::default(),
-            earlier: Vec::new(),
-            earlier_length: 0,
-            latest: spell,
-            spell_count: 1,
-        });
-        hit.actions.0[action] += 1;
-        hit.extend(spell, self.window);
-        Some(action)
+        let new = || Hit::new(outcome.policy.key_text(entry).to_string(), spell);
+        self.hits
+            .touch(outcome.key, new)
+            .add(action, spell, self.window);
     }
 
     /// How many keys got an action.
@@ -149,23 +124,16 @@ impl Record {
     /// Its totals, in words.
     pub fn headline(&self) -> String {
         let mut text = format!("{} matched; ", show::counted(self.matched, "request"));
-        text += &match self.actions.total() {
-            0 => "nobody was hit".to_owned(),
-            _ => {
-                let about = if self.keys_hit_is_exact() {
-                    ""
-                } else {
-                    "about "
-                };
-                let keys = show::counted(self.keys_hit(), "key");
-                format!("{}; {about}{keys} hit", self.actions.in_words())
-            }
-        };
+        if self.actions.total() == 0 {
+            text += "nobody was hit";
+        } else {
+            let actions = in_words(self.actions.taken());
+            let keys = show::counted(self.keys_hit(), "key");
+            text += &format!("{actions}; {}{keys} hit", self.keys_hit.qualifier());
+        }
         if self.outranked > 0 {
-            text += &format!(
-                "; {} decided by another policy",
-                show::number(self.outranked)
-            );
+            let outranked = show::number(self.outranked);
+            text += &format!("; {outranked} decided by another policy");
         }
         text
     }
@@ -173,79 +141,11 @@ impl Record {
     /// What a list of this many keys leaves out.
     pub fn footnote(&self, listed: usize) -> Option<String> {
         let more = self.keys_hit().saturating_sub(listed as u64);
-        let advice = match self.hits_are_exact() {
-            true => "a higher --top lists them",
-            false => "that is too many to follow, so a key's figures may start late",
+        let advice = if self.hits_are_exact() {
+            "a higher --top lists them"
+        } else {
+            "that is too many to follow, so a key's figures may start late"
         };
         (more > 0).then(|| format!("{} not listed; {advice}.", show::counted(more, "more key")))
     }
-}
-
-impl Counts {
-    pub fn total(&self) -> u64 {
-        self.0.iter().sum()
-    }
-
-    /// Each action that was taken, and how often.
-    pub fn taken(&self) -> impl Iterator<Item = (&'static str, u64)> {
-        ACTIONS
-            .into_iter()
-            .zip(self.0)
-            .filter(|action| action.1 > 0)
-    }
-
-    pub fn in_words(&self) -> String {
-        let each = |(name, requests)| format!("{name} {}", show::number(requests));
-        Vec::from_iter(self.taken().map(each)).join(", ")
-    }
-}
-
-impl Hit {
-    fn extend(&mut self, spell: Spell, window: Millis) {
-        if spell.from < self.latest.until + window {
-            self.latest.until = self.latest.until.max(spell.until);
-            return;
-        }
-        let over = std::mem::replace(&mut self.latest, spell);
-        self.earlier_length += over.until - over.from;
-        self.spell_count += 1;
-        if self.earlier.len() < LISTED_SPELLS - 1 {
-            self.earlier.push(over);
-        }
-    }
-
-    pub fn first(&self) -> Millis {
-        self.earlier.first().unwrap_or(&self.latest).from
-    }
-
-    /// Of all its spells together.
-    pub fn length(&self) -> Millis {
-        self.earlier_length + self.latest.until - self.latest.from
-    }
-
-    /// The first few spells, and the last.
-    pub fn spells(&self) -> impl Iterator<Item = &Spell> {
-        self.earlier.iter().chain([&self.latest])
-    }
-
-    /// Its row in a table with these [`HEADINGS`](Self::HEADINGS).
-    pub fn row(&self) -> [String; 6] {
-        [
-            self.key.clone(),
-            show::moment(self.first()),
-            show::moment(self.latest.until),
-            show::duration(self.length()),
-            show::number(self.spell_count),
-            self.actions.in_words(),
-        ]
-    }
-
-    pub const HEADINGS: [&str; 6] = [
-        "Key",
-        "First hit",
-        "Free again",
-        "Hit for",
-        "Spells",
-        "Requests",
-    ];
 }

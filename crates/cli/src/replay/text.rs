@@ -5,10 +5,12 @@ use std::io::{self, Write};
 use tidegate::show;
 
 use super::Report;
-use super::record::{Hit, Record};
+use super::hit::Hit;
+use super::record::Record;
+use crate::table::{Column, table};
 
-/// A longer key pushes its own row along, and not the whole table.
-const MAX_COLUMN: usize = 48;
+/// With their indent, the assumptions fit in 100 columns.
+const WIDTH: usize = 96;
 
 pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "{}", report.summary.headline())?;
@@ -33,29 +35,24 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     }
     writeln!(out, "\nAssumptions")?;
     for assumption in &report.assumptions {
-        writeln!(out, "  - {}", show::wrap(assumption, 96).join("\n    "))?;
+        writeln!(out, "  - {}", show::wrap(assumption, WIDTH).join("\n    "))?;
     }
     Ok(())
 }
 
 fn policy(record: &Record, top: usize, out: &mut impl Write) -> io::Result<()> {
     let mode = if record.dry_run { " (dry run)" } else { "" };
-    writeln!(
-        out,
-        "\n{}{mode}: {}",
-        record.definition.name,
-        record.headline()
-    )?;
-    let mut rows = Vec::from_iter(record.top(top).into_iter().map(Hit::row));
-    let footnote = record.footnote(rows.len());
-    if !rows.is_empty() {
-        rows.insert(0, Hit::HEADINGS.map(str::to_owned));
+    let name = &record.definition.name;
+    writeln!(out, "\n{name}{mode}: {}", record.headline())?;
+    let hits = record.top(top);
+    if !hits.is_empty() {
+        let rows = hits.iter().map(|hit| hit.row());
+        for line in table(Hit::HEADINGS.map(Column::Left), rows) {
+            writeln!(out, "  {line}")?;
+        }
     }
-    let widest = |column: usize| rows.iter().map(|row| row[column].len()).max().unwrap_or(0);
-    let widths: [_; 6] = std::array::from_fn(|column| widest(column).min(MAX_COLUMN));
-    for row in &rows {
-        let cells = (row.iter().zip(widths)).map(|(cell, width)| format!("  {cell:width$}"));
-        writeln!(out, "{}", String::from_iter(cells).trim_end())?;
+    if let Some(note) = record.footnote(hits.len()) {
+        writeln!(out, "  {note}")?;
     }
-    footnote.map_or(Ok(()), |note| writeln!(out, "  {note}"))
+    Ok(())
 }

@@ -2,22 +2,28 @@
 
 use tidegate_engine::time::{Millis, SECOND};
 
-use super::record::{ACTIONS, ActionId};
+use super::actions::{Counts, Severity};
 
+/// Each is a bar, which has to stay a few pixels wide.
 const MAX_SLICES: u64 = 240;
 
 /// What a slice's width is multiplied by each time: from a second, through a minute and an hour,
 /// to a day. It doubles from there.
 const WIDENINGS: [u64; 13] = [2, 5, 3, 2, 5, 2, 3, 2, 3, 2, 2, 2, 2];
 
-/// The requests of one slice: by action, and last those that passed.
-pub type Slice = [u64; ACTIONS.len() + 1];
-
 pub struct Timeline {
     pub width: Millis,
     widenings: usize,
-    /// Those with any request, each by its start, rising.
-    pub slices: Vec<(Millis, Slice)>,
+    /// Those with any request, in order.
+    slices: Vec<Slice>,
+}
+
+/// The requests of a stretch of time.
+#[derive(Clone, Copy, Default)]
+pub struct Slice {
+    pub start: Millis,
+    pub passed: u64,
+    pub actions: Counts,
 }
 
 impl Default for Timeline {
@@ -32,23 +38,21 @@ impl Default for Timeline {
 
 impl Timeline {
     /// Times must not fall.
-    pub fn add(&mut self, time: Millis, action: Option<ActionId>) {
-        if self
-            .slices
-            .last()
-            .is_none_or(|last| time >= last.0 + self.width)
-        {
+    pub fn add(&mut self, time: Millis, action: Option<Severity>) {
+        let end = self.slices.last().map_or(0, |last| last.start + self.width);
+        if time >= end {
             self.open(time);
         }
-        if let Some((_, slice)) = self.slices.last_mut() {
-            slice[action.unwrap_or(ACTIONS.len())] += 1;
+        let slice = self.slices.last_mut().expect("a slice is open");
+        match action {
+            Some(action) => slice.actions.add(action),
+            None => slice.passed += 1,
         }
     }
 
     fn open(&mut self, time: Millis) {
-        self.slices
-            .push((time - time % self.width, Slice::default()));
-        while (time - self.slices[0].0) / self.width >= MAX_SLICES {
+        self.slices.push(Slice::sum(time - time % self.width, &[]));
+        while (time - self.slices[0].start) / self.width >= MAX_SLICES {
             self.width *= WIDENINGS.get(self.widenings).unwrap_or(&2);
             self.widenings += 1;
             self.slices = self.in_slices_of(self.width);
@@ -56,15 +60,40 @@ impl Timeline {
     }
 
     /// The same requests in slices of a width that a longer timeline has come to.
-    pub fn in_slices_of(&self, width: Millis) -> Vec<(Millis, Slice)> {
-        let sum = |run: &[(Millis, Slice)]| {
-            let slice = std::array::from_fn(|at| run.iter().map(|slice| slice.1[at]).sum());
-            (run[0].0 - run[0].0 % width, slice)
-        };
-        (self
+    pub fn in_slices_of(&self, width: Millis) -> Vec<Slice> {
+        let runs = self
             .slices
-            .chunk_by(|a, b| a.0 / width == b.0 / width)
-            .map(sum))
-        .collect()
+            .chunk_by(|a, b| a.start / width == b.start / width);
+        runs.map(|run| Slice::sum(run[0].start / width * width, run))
+            .collect()
+    }
+
+    /// All its requests as one slice.
+    pub fn whole(&self) -> Slice {
+        Slice::sum(0, &self.slices)
+    }
+}
+
+impl Slice {
+    fn sum(start: Millis, parts: &[Self]) -> Self {
+        let mut sum = Self {
+            start,
+            ..Self::default()
+        };
+        for part in parts {
+            sum.passed += part.passed;
+            sum.actions.merge(&part.actions);
+        }
+        sum
+    }
+
+    pub fn requests(&self) -> u64 {
+        self.passed + self.actions.total()
+    }
+
+    /// Each fate that any request had, and how many had it, from the mildest up.
+    pub fn layers(&self) -> impl Iterator<Item = (&'static str, u64)> {
+        let passed = (self.passed > 0).then_some(("pass", self.passed));
+        passed.into_iter().chain(self.actions.taken())
     }
 }

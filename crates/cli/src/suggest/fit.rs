@@ -7,10 +7,10 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
-use std::net::IpAddr;
 
-use tidegate::sketch::{Maxima, Spread};
+use tidegate::sketch::{Maxima, Spread, Vote};
 
+use super::proxies::{self, Proxy};
 use super::survey::{Client, Endpoint, Survey};
 
 /// The fence is at this many times the lower quartile of the peaks, or at a kind's own least.
@@ -18,10 +18,6 @@ const FENCE: u64 = 10;
 
 /// The share of ordinary clients whose peak a threshold is fitted to.
 const NEARLY_ALL: f64 = 0.99;
-
-/// From this many User-Agents or forwarded addresses, an address is more than one client.
-const MANY_USER_AGENTS: usize = 5;
-const MANY_FORWARDED: usize = 3;
 
 /// A threshold may be doubled twice and still be one that nginx takes.
 const MAX_THRESHOLD: u64 = 200_000;
@@ -80,84 +76,23 @@ pub struct Hammered<'a> {
     pub clients: Vec<(&'a Client, u64)>,
 }
 
-pub struct Proxy<'a> {
-    pub client: &'a Client,
-    pub sign: Sign,
-}
-
-/// Why an address looks like a proxy.
-#[derive(Clone, Copy)]
-pub enum Sign {
-    Forwards,
-    Private,
-    UserAgents,
-}
-
-impl Endpoint {
-    pub fn is_read(&self) -> bool {
-        matches!(self.method.as_slice(), b"GET" | b"HEAD" | b"OPTIONS")
-    }
-
-    fn least(&self) -> Least {
-        if self.is_read() { READS } else { WRITES }
-    }
+/// A client's id, with its peak.
+struct Voter {
+    client: u64,
+    vote: Vote,
 }
 
 impl<'a> Fit<'a> {
     pub fn new(survey: &'a Survey, requests: u64) -> Self {
-        let mut suspects = HashSet::new();
-        let mut proxies = Vec::new();
-        for (id, client) in survey.clients.iter() {
-            if let Some(sign) = proxy_sign(client, requests) {
-                suspects.insert(id);
-                proxies.push(Proxy { client, sign });
-            }
-        }
-        proxies.sort_unstable_by_key(|proxy| (Reverse(proxy.client.requests), &proxy.client.key));
-
-        // An endpoint's own visitors may be mostly abusers, so the whole site sets its fence.
-        let quartile = survey.pages.spread().quantile(0.25);
-        let fence = |endpoint: &Endpoint| endpoint.least().fence.max(FENCE * quartile);
-        let mut visitors = BTreeMap::<u64, Vec<Peak>>::new();
-        for (_, peak, visit, weight) in survey.visits.iter() {
-            if let Some(endpoint) = survey.endpoints.get(visit.endpoint)
-                && endpoint.peak.0 > fence(endpoint)
-                && endpoint.path.starts_with(b"/")
-            {
-                (visitors.entry(visit.endpoint).or_default()).push((visit.client, peak, weight));
-                suspects.extend((peak > fence(endpoint)).then_some(visit.client));
-            }
-        }
-        let hammered = visitors.iter().filter_map(|(&id, peaks)| {
-            let endpoint = survey.endpoints.get(id)?;
-            let fence = fence(endpoint);
-            let mut limit = Limit::new(peaks, fence, endpoint.least(), &suspects);
-            limit.threshold = limit.threshold.min(fence);
-            let beyond = peaks.iter().filter(|peak| peak.1 > fence);
-            let named = beyond.filter_map(|peak| Some((survey.clients.get(peak.0)?, peak.1)));
-            let mut clients = Vec::from_iter(named);
-            clients.sort_unstable_by_key(|&(client, peak)| (Reverse(peak), &client.key));
-            Some(Hammered {
-                endpoint,
-                fence,
-                limit,
-                clients,
-            })
-        });
-        let mut hammered = Vec::from_iter(hammered);
+        let proxies = proxies::find(survey, requests);
+        let targets = targets(survey);
+        let mut suspects = HashSet::from_iter(proxies.iter().map(|proxy| proxy.id));
+        suspects.extend(targets.iter().flat_map(Target::abusers).map(|it| it.client));
+        let mut hammered = Vec::from_iter(targets.iter().map(|it| it.fit(survey, &suspects)));
         hammered.sort_by_key(|found| Reverse(found.endpoint.requests));
-
-        let site_wide = |maxima: &Maxima<u64>, least: Least| {
-            let peaks = maxima
-                .iter()
-                .map(|(_, peak, &client, weight)| (client, peak, weight));
-            let peaks = Vec::from_iter(peaks);
-            let fence = least.fence.max(FENCE * maxima.spread().quantile(0.25));
-            (!peaks.is_empty()).then(|| Limit::new(&peaks, fence, least, &suspects))
-        };
         Self {
-            pages: site_wide(&survey.pages, PAGES),
-            assets: site_wide(&survey.assets, ASSETS),
+            pages: Limit::site_wide(&survey.pages, PAGES, &suspects),
+            assets: Limit::site_wide(&survey.assets, ASSETS, &suspects),
             hammered,
             proxies,
             exact: survey.pages.is_exact() && survey.assets.is_exact() && survey.visits.is_exact(),
@@ -165,18 +100,78 @@ impl<'a> Fit<'a> {
     }
 }
 
-/// A client, its peak, and how many clients it stands for.
-type Peak = (u64, u64, f64);
+/// The endpoints on which some client passes the fence.
+fn targets(survey: &Survey) -> Vec<Target<'_>> {
+    // An endpoint's own visitors may be mostly abusers, so the whole site sets its fence.
+    let site_fence = fence(&survey.pages);
+    let mut targets = BTreeMap::new();
+    for (visit, vote) in survey.visits.iter() {
+        let Some(endpoint) = survey.endpoints.get(visit.endpoint) else {
+            continue;
+        };
+        let least = if endpoint.is_read() { READS } else { WRITES };
+        let fence = site_fence.max(least.fence);
+        if endpoint.peak > fence && endpoint.path.starts_with(b"/") {
+            let target = targets.entry(visit.endpoint).or_insert_with(|| Target {
+                endpoint,
+                least,
+                fence,
+                visitors: Vec::new(),
+            });
+            let client = visit.client;
+            target.visitors.push(Voter { client, vote });
+        }
+    }
+    targets.into_values().collect()
+}
+
+fn fence(peaks: &Maxima<u64>) -> u64 {
+    FENCE * peaks.spread().quantile(0.25)
+}
+
+/// A hammered endpoint. It is fitted once the abusers of all of them are known.
+struct Target<'a> {
+    endpoint: &'a Endpoint,
+    least: Least,
+    fence: u64,
+    visitors: Vec<Voter>,
+}
+
+impl<'a> Target<'a> {
+    fn abusers(&self) -> impl Iterator<Item = &Voter> {
+        self.visitors.iter().filter(|it| it.vote.value > self.fence)
+    }
+
+    fn fit(&self, survey: &'a Survey, suspects: &HashSet<u64>) -> Hammered<'a> {
+        let mut limit = Limit::new(&self.visitors, self.fence, self.least, suspects);
+        limit.threshold = limit.threshold.min(self.fence);
+        let named = |voter: &Voter| Some((survey.clients.get(voter.client)?, voter.vote.value));
+        let mut clients = Vec::from_iter(self.abusers().filter_map(named));
+        clients.sort_unstable_by_key(|&(client, peak)| (Reverse(peak), &client.key));
+        Hammered {
+            endpoint: self.endpoint,
+            fence: self.fence,
+            limit,
+            clients,
+        }
+    }
+}
 
 impl Limit {
-    fn new(peaks: &[Peak], fence: u64, least: Least, suspects: &HashSet<u64>) -> Self {
-        let vote = |peak: &Peak| (peak.1, peak.2);
-        let is_ordinary = |peak: &&Peak| peak.1 <= fence && !suspects.contains(&peak.0);
-        let ordinary = Spread::from_iter(peaks.iter().filter(is_ordinary).map(vote));
+    /// `None` if there were no such requests.
+    fn site_wide(peaks: &Maxima<u64>, least: Least, suspects: &HashSet<u64>) -> Option<Self> {
+        let voters = Vec::from_iter(peaks.iter().map(|(&client, vote)| Voter { client, vote }));
+        let fence = fence(peaks).max(least.fence);
+        (!voters.is_empty()).then(|| Self::new(&voters, fence, least, suspects))
+    }
+
+    fn new(voters: &[Voter], fence: u64, least: Least, suspects: &HashSet<u64>) -> Self {
+        let is_ordinary = |it: &&Voter| it.vote.value <= fence && !suspects.contains(&it.client);
+        let ordinary = Spread::from_iter(voters.iter().filter(is_ordinary).map(|it| it.vote));
         let usual = ordinary.quantile(NEARLY_ALL);
         Self {
             threshold: round_up((2 * usual).clamp(least.threshold, MAX_THRESHOLD)),
-            all: peaks.iter().map(vote).collect(),
+            all: voters.iter().map(|it| it.vote).collect(),
             ordinary,
             usual,
         }
@@ -191,18 +186,4 @@ fn round_up(value: u64) -> u64 {
         .into_iter()
         .find(|&round| round >= value)
         .unwrap_or(100 * unit)
-}
-
-fn proxy_sign(client: &Client, requests: u64) -> Option<Sign> {
-    let private = match client.address {
-        IpAddr::V4(address) => address.is_private() || address.is_loopback(),
-        IpAddr::V6(address) => address.is_unique_local() || address.is_loopback(),
-    };
-    if client.forwarded_for.count() >= MANY_FORWARDED {
-        Some(Sign::Forwards)
-    } else if client.user_agents.count() >= MANY_USER_AGENTS {
-        Some(Sign::UserAgents)
-    } else {
-        (private && client.requests * 10 >= requests).then_some(Sign::Private)
-    }
 }

@@ -2,6 +2,8 @@
 
 mod fit;
 mod print;
+mod proxies;
+mod spell;
 mod survey;
 
 use std::io::{BufWriter, Write};
@@ -34,14 +36,13 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<()> {
             );
         }
     }
-    let mut survey = Survey::new()?;
-    let summary = logs.read(|entry| survey.take(entry))?;
+    let (survey, summary) = Survey::read(logs)?;
     let fit = Fit::new(&survey, summary.requests);
     ensure!(
         fit.pages.is_some() || fit.assets.is_some(),
         "the logs have no HTTP request from an IP address"
     );
     let mut out = BufWriter::new(out);
-    (print::configuration(&fit, &summary, &mut out).and_then(|()| out.flush()))
-        .context("standard output")
+    print::configuration(&fit, &summary, &mut out).context("standard output")?;
+    out.flush().context("standard output")
 }

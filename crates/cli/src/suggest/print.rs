@@ -1,15 +1,18 @@
-//! The fitted policies, as text for nginx's `http` block. Clients chose the paths in it.
+//! The fitted policies, as text for nginx's `http` block.
 
 use std::io::{self, Write};
 
 use tidegate::logs::Summary;
 use tidegate::show::{self, counted, number, percent};
 
-use super::fit::{Fit, Hammered, Limit, Proxy, Sign};
-use super::survey::{ASSETS, MAX_PATH, MAX_VARIETY};
+use super::fit::{Fit, Hammered, Limit};
+use super::proxies::Proxy;
+use super::spell::{condition, unused_name};
+use super::survey::{ASSETS, MAX_PATH};
 
 const WIDTH: usize = 100;
 
+/// How many of each are listed.
 const MAX_ENDPOINTS: usize = 8;
 const MAX_PROXIES: usize = 10;
 const MAX_NAMED_CLIENTS: usize = 3;
@@ -17,7 +20,7 @@ const MAX_NAMED_CLIENTS: usize = 3;
 /// With fewer ordinary clients than this, a log says little about the next one.
 const FEW_CLIENTS: u64 = 50;
 
-/// A step: its threshold as a multiple of the fitted one, and its action.
+/// Steps, each with its threshold as a multiple of the fitted one, and its action.
 type Ladder = [(u64, &'static str)];
 
 const PAGES: &Ladder = &[
@@ -30,7 +33,35 @@ const READS: &Ladder = &[(1, "challenge for=10m"), (2, "block for=5m")];
 /// A challenge can answer neither a form nor a request for an image.
 const BLOCK: &Ladder = &[(1, "block for=5m")];
 
+struct Suggestion<'a> {
+    name: String,
+    comment: String,
+    matches: Vec<String>,
+    limit: &'a Limit,
+    ladder: &'a Ladder,
+}
+
 pub fn configuration(fit: &Fit<'_>, summary: &Summary, out: &mut impl Write) -> io::Result<()> {
+    preface(fit, summary, out)?;
+    proxies(&fit.proxies, summary.requests, out)?;
+    let suggestions = suggestions(fit);
+    for suggestion in &suggestions {
+        policy(suggestion, out)?;
+    }
+    if fit.hammered.len() > MAX_ENDPOINTS {
+        let more = counted((fit.hammered.len() - MAX_ENDPOINTS) as u64, "endpoint");
+        writeln!(out, "\n# Also hammered: {more} with fewer requests.")?;
+    }
+    writeln!(out)?;
+    comment(
+        "A server or location with a \"tidegate\" line of its own drops these policies, unless that \
+         line has the word \"inherit\".",
+        out,
+    )?;
+    writeln!(out, "tidegate {};", names(&suggestions).join(" "))
+}
+
+fn preface(fit: &Fit<'_>, summary: &Summary, out: &mut impl Write) -> io::Result<()> {
     comment(&format!("Fitted to {}.", summary.headline()), out)?;
     for line in summary.remarks_with_examples() {
         writeln!(out, "# {}", show::printable(line.as_bytes(), 1000))?;
@@ -41,69 +72,10 @@ pub fn configuration(fit: &Fit<'_>, summary: &Summary, out: &mut impl Write) -> 
         out,
     )?;
     if !fit.exact {
-        comment(
-            "Numbers of clients are estimates, from a sample that keeps the busiest.",
-            out,
-        )?;
+        let text = "Numbers of clients are estimates, from a sample that keeps the busiest.";
+        comment(text, out)?;
     }
-    proxies(&fit.proxies, summary.requests, out)?;
-
-    let mut names = Vec::new();
-    let site_wide = [
-        (
-            "pages",
-            "Everything but static files.",
-            "!=*",
-            &fit.pages,
-            PAGES,
-        ),
-        ("assets", "Static files.", "=*", &fit.assets, BLOCK),
-    ];
-    for (name, what, operator, limit, ladder) in site_wide {
-        if let Some(limit) = limit {
-            writeln!(out)?;
-            comment(&format!("{what} {}{}", basis(limit), doubts(limit)), out)?;
-            policy(
-                name,
-                &[format!("ext {operator} {ASSETS}")],
-                limit,
-                ladder,
-                out,
-            )?;
-            names.push(name.to_owned());
-        }
-    }
-    for hammered in fit.hammered.iter().take(MAX_ENDPOINTS) {
-        let endpoint = hammered.endpoint;
-        let name = unused_name(&endpoint.path, &names);
-        let matches = [
-            condition("method", &endpoint.method),
-            condition("path", &endpoint.path),
-        ];
-        writeln!(out)?;
-        comment(&describe(hammered), out)?;
-        let ladder = if endpoint.is_read() { READS } else { BLOCK };
-        policy(&name, &matches, &hammered.limit, ladder, out)?;
-        names.push(name);
-    }
-    if let more @ 1.. = fit.hammered.len().saturating_sub(MAX_ENDPOINTS) {
-        writeln!(
-            out,
-            "\n# Also hammered: {} with fewer requests.",
-            counted(more as u64, "endpoint")
-        )?;
-    }
-    writeln!(out)?;
-    comment(
-        "A server or location with a \"tidegate\" line of its own drops these policies, unless that \
-         line has the word \"inherit\".",
-        out,
-    )?;
-    writeln!(out, "tidegate {};", names.join(" "))
-}
-
-fn comment(text: &str, out: &mut impl Write) -> io::Result<()> {
-    (show::wrap(text, WIDTH).iter()).try_for_each(|line| writeln!(out, "# {line}"))
+    Ok(())
 }
 
 fn proxies(proxies: &[Proxy<'_>], requests: u64, out: &mut impl Write) -> io::Result<()> {
@@ -116,31 +88,60 @@ fn proxies(proxies: &[Proxy<'_>], requests: u64, out: &mut impl Write) -> io::Re
          or your CDN's, name it in set_real_ip_from, set real_ip_header, and fit a new log.",
         out,
     )?;
-    for Proxy { client, sign } in proxies.iter().take(MAX_PROXIES) {
-        let many = |count: usize| {
-            format!(
-                "{count}{}",
-                if count == MAX_VARIETY { " or more" } else { "" }
-            )
-        };
-        let sign = match sign {
-            Sign::Forwards => format!(
-                "forwards for {} addresses",
-                many(client.forwarded_for.count())
-            ),
-            Sign::UserAgents => format!("has {} User-Agents", many(client.user_agents.count())),
-            Sign::Private => "is a private address".to_owned(),
-        };
-        let (sent, share) = (
-            counted(client.requests, "request"),
-            percent(client.requests, requests),
-        );
+    for Proxy { client, sign, .. } in proxies.iter().take(MAX_PROXIES) {
+        let sent = counted(client.requests, "request");
+        let share = percent(client.requests, requests);
         writeln!(out, "#   {} {sign}, and sent {sent} ({share})", client.key)?;
     }
-    match proxies.len().saturating_sub(MAX_PROXIES) {
-        0 => Ok(()),
-        more => writeln!(out, "#   and {} more", number(more as u64)),
+    if proxies.len() > MAX_PROXIES {
+        let more = number((proxies.len() - MAX_PROXIES) as u64);
+        writeln!(out, "#   and {more} more")?;
     }
+    Ok(())
+}
+
+fn suggestions<'a>(fit: &'a Fit<'_>) -> Vec<Suggestion<'a>> {
+    let mut all = Vec::new();
+    if let Some(limit) = &fit.pages {
+        all.push(Suggestion {
+            name: "pages".to_owned(),
+            comment: format!(
+                "Everything but static files. {}{}",
+                basis(limit),
+                doubts(limit)
+            ),
+            matches: vec![format!("ext !=* {ASSETS}")],
+            limit,
+            ladder: PAGES,
+        });
+    }
+    if let Some(limit) = &fit.assets {
+        all.push(Suggestion {
+            name: "assets".to_owned(),
+            comment: format!("Static files. {}{}", basis(limit), doubts(limit)),
+            matches: vec![format!("ext =* {ASSETS}")],
+            limit,
+            ladder: BLOCK,
+        });
+    }
+    for hammered in fit.hammered.iter().take(MAX_ENDPOINTS) {
+        let endpoint = hammered.endpoint;
+        all.push(Suggestion {
+            name: unused_name(&endpoint.path, &names(&all)),
+            comment: describe(hammered),
+            matches: vec![
+                condition("method", &endpoint.method),
+                condition("path", &endpoint.path),
+            ],
+            limit: &hammered.limit,
+            ladder: if endpoint.is_read() { READS } else { BLOCK },
+        });
+    }
+    all
+}
+
+fn names<'a>(suggestions: &'a [Suggestion<'_>]) -> Vec<&'a str> {
+    suggestions.iter().map(|it| it.name.as_str()).collect()
 }
 
 fn basis(limit: &Limit) -> String {
@@ -187,79 +188,38 @@ fn describe(hammered: &Hammered<'_>) -> String {
         counted(limit.all.over(*fence), "client"),
         number(*fence),
         Vec::from_iter(named).join(", "),
-        show::moment(endpoint.peak.1),
+        show::moment(endpoint.peak_time),
         basis(limit)
     )
 }
 
-fn policy(
-    name: &str,
-    matches: &[String],
-    limit: &Limit,
-    ladder: &Ladder,
-    out: &mut impl Write,
-) -> io::Result<()> {
-    writeln!(out, "tidegate_policy {name} {{")?;
-    for condition in matches {
+fn policy(suggestion: &Suggestion<'_>, out: &mut impl Write) -> io::Result<()> {
+    writeln!(out)?;
+    comment(&suggestion.comment, out)?;
+    writeln!(out, "tidegate_policy {} {{", suggestion.name)?;
+    for condition in &suggestion.matches {
         writeln!(out, "    match  {condition};")?;
     }
     writeln!(out, "    key    ip;\n    window 60s;")?;
-    for (factor, action) in ladder {
-        let threshold = factor * limit.threshold;
-        let (over, all) = (limit.all.over(threshold), limit.all.keys());
-        let (step, share) = (format!("over {threshold} {action};"), percent(over, all));
-        let (over, all) = (number(over), counted(all, "client"));
-        writeln!(out, "    {step:30} # touches {over} of {all} ({share})")?;
+    let peaks = &suggestion.limit.all;
+    for (factor, action) in suggestion.ladder {
+        let threshold = factor * suggestion.limit.threshold;
+        let step = format!("over {threshold} {action};");
+        let over = peaks.over(threshold);
+        writeln!(
+            out,
+            "    {step:30} # touches {} of {} ({})",
+            number(over),
+            counted(peaks.keys(), "client"),
+            percent(over, peaks.keys())
+        )?;
     }
     writeln!(out, "}}")
 }
 
-/// A test for exactly this value, or for its start if it was cut. Only harmless bytes are written
-/// as they are.
-fn condition(field: &str, value: &[u8]) -> String {
-    let harmless = |byte: &u8| byte.is_ascii_alphanumeric() || b"/_-".contains(byte);
-    let whole = value.len() < MAX_PATH;
-    if whole && !value.is_empty() && value.iter().all(|byte| harmless(byte) || *byte == b'.') {
-        return format!("{field} = {}", String::from_utf8_lossy(value));
+fn comment(text: &str, out: &mut impl Write) -> io::Result<()> {
+    for line in show::wrap(text, WIDTH) {
+        writeln!(out, "# {line}")?;
     }
-    let spell = |byte: &u8| match harmless(byte) {
-        true => char::from(*byte).to_string(),
-        false => format!("\\x{byte:02X}"),
-    };
-    let end = if whole { "$" } else { "" };
-    format!(
-        "{field} ~ ^{}{end}",
-        String::from_iter(value.iter().map(spell))
-    )
-}
-
-/// A policy's name, after the last segment of its path.
-fn unused_name(path: &[u8], taken: &[String]) -> String {
-    let segment = path
-        .rsplit(|&byte| byte == b'/')
-        .find(|segment| !segment.is_empty());
-    let stem = segment
-        .unwrap_or(b"home")
-        .split(|&byte| byte == b'.')
-        .find(|part| !part.is_empty());
-    let kept = |byte: &&u8| byte.is_ascii_alphanumeric() || b"_-".contains(byte);
-    let stem = String::from_iter(
-        stem.unwrap_or_default()
-            .iter()
-            .filter(kept)
-            .take(40)
-            .map(|&b| char::from(b)),
-    );
-    let stem = match stem.as_str() {
-        "" | "off" | "inherit" => "endpoint",
-        stem => stem,
-    };
-    let mut name = stem.to_owned();
-    for number in 2.. {
-        if !taken.contains(&name) {
-            break;
-        }
-        name = format!("{stem}-{number}");
-    }
-    name
+    Ok(())
 }

@@ -3,13 +3,13 @@
 use std::net::IpAddr;
 
 use anyhow::Result;
-use tidegate::conf::Conf;
-use tidegate::logs::Entry;
-use tidegate::simulator::Simulator;
+use tidegate::conf::{Conf, Line};
+use tidegate::logs::{Entry, Logs, Summary};
+use tidegate::simulator::{Outcome, Simulator};
 use tidegate::sketch::{Busiest, Maxima, id};
+use tidegate_engine::Request;
 use tidegate_engine::config::DEFAULT_ZONE_SIZE;
 use tidegate_engine::time::Millis;
-use tidegate_engine::{PolicyIndex, Request};
 
 /// The extensions of what a page loads by the dozen.
 pub const ASSETS: &str = "css js mjs map png jpg jpeg gif svg ico webp avif woff woff2 ttf";
@@ -20,16 +20,14 @@ pub const MAX_PATH: usize = 200;
 /// Distinct values are counted up to here.
 pub const MAX_VARIETY: usize = 32;
 
+/// How many clients have their peaks kept, and how many clients and endpoints have a record.
 const SAMPLED_KEYS: usize = 100_000;
 const FOLLOWED_KEYS: usize = 25_000;
 
-/// The observing policies, by their index.
-const CLIENT: usize = 0;
-const PAGES: usize = 1;
-const ENDPOINT: usize = 2;
+/// A client visits several endpoints.
+const SAMPLED_VISITS: usize = 4 * SAMPLED_KEYS;
 
 pub struct Survey {
-    simulator: Simulator,
     /// Each client's most requests in a minute for anything but assets, labelled with its id.
     pub pages: Maxima<u64>,
     /// The same for assets.
@@ -40,20 +38,121 @@ pub struct Survey {
     pub clients: Busiest<Client>,
 }
 
+impl Survey {
+    pub fn read(logs: Logs) -> Result<(Self, Summary)> {
+        let rules = Conf::default().define(Probe::ALL.into_iter().map(Probe::lines))?;
+        // Each request is counted under several keys.
+        let mut simulator = Simulator::with_all(rules, 2 * DEFAULT_ZONE_SIZE);
+        let mut survey = Self {
+            pages: Maxima::new(SAMPLED_KEYS),
+            assets: Maxima::new(SAMPLED_KEYS),
+            visits: Maxima::new(SAMPLED_VISITS),
+            endpoints: Busiest::new(FOLLOWED_KEYS),
+            clients: Busiest::new(FOLLOWED_KEYS),
+        };
+        let summary = logs.read(|entry| survey.take(entry, &mut simulator))?;
+        Ok((survey, summary))
+    }
+
+    fn take(&mut self, entry: &Entry, simulator: &mut Simulator) {
+        let Some(address) = entry.ip() else {
+            return;
+        };
+        let mut client = 0;
+        simulator.run(entry, None, |outcome| match Probe::ALL[outcome.index.0] {
+            Probe::Client => {
+                client = outcome.key;
+                self.note_client(entry, &outcome, address);
+            }
+            Probe::Pages => self.pages.note(outcome.key, outcome.count, || client),
+            Probe::Endpoint => self.note_visit(entry, &outcome, client),
+            Probe::Assets => self.assets.note(outcome.key, outcome.count, || client),
+        });
+    }
+
+    fn note_client(&mut self, entry: &Entry, outcome: &Outcome<'_>, address: IpAddr) {
+        let client = self.clients.touch(outcome.key, || Client {
+            key: outcome.policy.key_text(entry).to_string(),
+            address: address.to_canonical(),
+            requests: 0,
+            user_agents: Variety::default(),
+            forwarded_for: Variety::default(),
+        });
+        client.requests += 1;
+        client.user_agents.note(entry, b"user-agent");
+        client.forwarded_for.note(entry, b"x-forwarded-for");
+    }
+
+    fn note_visit(&mut self, entry: &Entry, outcome: &Outcome<'_>, client: u64) {
+        let (method, path) = (cut(entry.method()), cut(entry.path()));
+        let endpoint = id((method, path));
+        let visit = || Visit { client, endpoint };
+        self.visits.note(outcome.key, outcome.count, visit);
+        let record = self.endpoints.touch(endpoint, || Endpoint {
+            method: method.to_vec(),
+            path: path.to_vec(),
+            ..Endpoint::default()
+        });
+        record.requests += 1;
+        record.failures += u64::from(entry.status >= Some(400));
+        if outcome.count > record.peak {
+            record.peak = outcome.count;
+            record.peak_time = entry.time;
+        }
+    }
+}
+
+/// What one of the survey's policies counts.
+#[derive(Clone, Copy)]
+enum Probe {
+    /// It is there for the client's key, which the others then use.
+    Client,
+    Pages,
+    Endpoint,
+    Assets,
+}
+
+impl Probe {
+    /// In the order of their policies.
+    const ALL: [Self; 4] = [Self::Client, Self::Pages, Self::Endpoint, Self::Assets];
+
+    fn lines(self) -> Vec<Line> {
+        // A count is as precise as the next threshold above it needs.
+        let thresholds = [256, 512, 1024, 2048, 8192, 32_768, 131_072, 1_000_000];
+        let ladder = thresholds.map(|n| format!("over {n} observe")).join(";");
+        let text = match self {
+            Self::Client => "window 1s fixed; over 1000000 observe".to_owned(),
+            Self::Pages => format!("match ext !=* {ASSETS}; {ladder}"),
+            Self::Endpoint => format!("match ext !=* {ASSETS}; key ip method path; {ladder}"),
+            Self::Assets => format!("match ext =* {ASSETS}; {ladder}"),
+        };
+        let words = |line: &str| line.split_whitespace().map(str::to_owned).collect();
+        text.split(';').map(words).collect()
+    }
+}
+
 /// A client and an endpoint, by their ids.
 pub struct Visit {
     pub client: u64,
     pub endpoint: u64,
 }
 
+#[derive(Default)]
 pub struct Endpoint {
     pub method: Vec<u8>,
     pub path: Vec<u8>,
     pub requests: u64,
     /// Those answered with an error.
     pub failures: u64,
-    /// The most that one client sent in a minute, and when.
-    pub peak: (u64, Millis),
+    /// The most that one client sent in a minute.
+    pub peak: u64,
+    pub peak_time: Millis,
+}
+
+impl Endpoint {
+    pub fn is_read(&self) -> bool {
+        matches!(self.method.as_slice(), b"GET" | b"HEAD" | b"OPTIONS")
+    }
 }
 
 pub struct Client {
@@ -64,97 +163,24 @@ pub struct Client {
     pub forwarded_for: Variety,
 }
 
-/// The first few distinct values of a header.
+/// The first few distinct values of a header, by their hashes.
 #[derive(Default)]
 pub struct Variety(Vec<u32>);
 
 impl Variety {
-    fn note(&mut self, value: Option<&[u8]>) {
-        if let Some(hash) = value
-            .filter(|_| self.count() < MAX_VARIETY)
-            .map(|value| id(value) as u32)
-            && !self.0.contains(&hash)
+    fn note(&mut self, entry: &Entry, header: &[u8]) {
+        if self.count() < MAX_VARIETY
+            && let Some(value) = entry.headers(header).next()
         {
-            self.0.push(hash);
+            let hash = id(value) as u32;
+            if !self.0.contains(&hash) {
+                self.0.push(hash);
+            }
         }
     }
 
     pub fn count(&self) -> usize {
         self.0.len()
-    }
-}
-
-impl Survey {
-    pub fn new() -> Result<Self> {
-        // A count is as precise as the next threshold above it needs.
-        let ladder = [256, 512, 1024, 2048, 8192, 32_768, 131_072, 1_000_000];
-        let ladder = ladder
-            .map(|threshold| format!("over {threshold} observe"))
-            .join(";");
-        let policies = [
-            "window 1s fixed; over 1000000 observe".to_owned(),
-            format!("match ext !=* {ASSETS}; {ladder}"),
-            format!("match ext !=* {ASSETS}; key ip method path; {ladder}"),
-            format!("match ext =* {ASSETS}; {ladder}"),
-        ];
-        let words = |line: &str| line.split_whitespace().map(str::to_owned).collect();
-        let lines = policies
-            .iter()
-            .map(|policy| policy.split(';').map(words).collect());
-        let rules = Conf::default().define(lines)?;
-        let all = Vec::from_iter((0..policies.len()).map(PolicyIndex));
-        Ok(Self {
-            simulator: Simulator::new(rules, &all, 2 * DEFAULT_ZONE_SIZE),
-            pages: Maxima::new(SAMPLED_KEYS),
-            assets: Maxima::new(SAMPLED_KEYS),
-            visits: Maxima::new(4 * SAMPLED_KEYS),
-            endpoints: Busiest::new(FOLLOWED_KEYS),
-            clients: Busiest::new(FOLLOWED_KEYS),
-        })
-    }
-
-    pub fn take(&mut self, entry: &Entry) {
-        let Some(address) = entry.ip() else {
-            return;
-        };
-        let mut client = 0;
-        self.simulator
-            .run(entry, None, |outcome| match outcome.index.0 {
-                CLIENT => {
-                    client = outcome.key;
-                    let record = self.clients.touch(client, || Client {
-                        key: outcome.policy.key_text(entry).to_string(),
-                        address: address.to_canonical(),
-                        requests: 0,
-                        user_agents: Variety::default(),
-                        forwarded_for: Variety::default(),
-                    });
-                    record.requests += 1;
-                    record.user_agents.note(entry.headers(b"user-agent").next());
-                    record
-                        .forwarded_for
-                        .note(entry.headers(b"x-forwarded-for").next());
-                }
-                PAGES => self.pages.note(outcome.key, outcome.count, || client),
-                ENDPOINT => {
-                    let (method, path) = (cut(entry.method()), cut(entry.path()));
-                    let endpoint = id((method, path));
-                    (self.visits).note(outcome.key, outcome.count, || Visit { client, endpoint });
-                    let record = self.endpoints.touch(endpoint, || Endpoint {
-                        method: method.to_vec(),
-                        path: path.to_vec(),
-                        requests: 0,
-                        failures: 0,
-                        peak: (0, 0),
-                    });
-                    record.requests += 1;
-                    record.failures += u64::from(entry.status >= Some(400));
-                    if outcome.count > record.peak.0 {
-                        record.peak = (outcome.count, entry.time);
-                    }
-                }
-                _ => self.assets.note(outcome.key, outcome.count, || client),
-            });
     }
 }
 
