@@ -11,9 +11,9 @@ use tidegate::logs::{self, Entry, Logs, Summary};
 use tidegate::show::counted;
 use tidegate::simulator::Simulator;
 use tidegate::sketch;
+use tidegate_engine::Request;
 use tidegate_engine::config::DEFAULT_ZONE_SIZE;
 use tidegate_engine::profile::{Features, Model, Settings};
-use tidegate_engine::{Ending, Request};
 
 /// With [`MAX_MOMENTS`] of 12 bytes each, they take 60 MiB at most.
 const MAX_SOURCES: usize = 10_000;
@@ -130,8 +130,7 @@ impl Sample {
     }
 
     fn take(&mut self, simulator: &Simulator, entry: &Entry) -> Option<()> {
-        let ending = entry.status.map_or(Ending::Abandoned, Ending::Answered);
-        let portrait = simulator.observe(entry, entry.time, ending)?;
+        let portrait = simulator.observe(entry, entry.time, entry.ending())?;
         let source = self.sources.entry(sketch::id(portrait.source)).or_default();
         source.add(portrait.features);
         source.is_crawler |= entry

@@ -68,6 +68,18 @@ fn a_model_depends_on_neither_the_user_agents_nor_how_the_profile_is_given() {
 }
 
 #[test]
+fn a_client_that_left_is_no_error_in_a_model() {
+    let usual_errors = |status: u16| {
+        let log = shoppers(50, "Firefox").replace("\" 200 ", &format!("\" {status} "));
+        let printed = Site::new("", log).printed(&["learn", "a.log", "-o", "m"]);
+        let row = printed.lines().find_map(|line| line.strip_prefix("errors"));
+        row.unwrap().trim().parse::<u8>().unwrap()
+    };
+    assert_eq!(usual_errors(499), 0);
+    assert!(usual_errors(404) > 80);
+}
+
+#[test]
 fn a_log_with_many_sources_is_sampled() {
     let one = |at: u32| {
         line(
