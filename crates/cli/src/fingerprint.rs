@@ -15,6 +15,9 @@ const MAX_INPUT: usize = MAX_MIB << 20;
 /// with nanoseconds, and pcapng.
 const CAPTURE_MAGIC: [(usize, u32); 3] = [(0, 0xa1b2_c3d4), (0, 0xa1b2_3c4d), (8, 0x1a2b_3c4d)];
 
+/// The type of a handshake record, and the major version of TLS.
+const RECORD_START: [u8; 2] = [22, 3];
+
 #[derive(clap::Args)]
 pub struct Args {
     /// Print one JSON object
@@ -33,31 +36,32 @@ pub struct Args {
 
 pub fn run(args: &Args, out: &mut impl Write) -> Result<()> {
     let prints = if args.file == Path::new("-") {
-        load(io::stdin(), args.hex).context("standard input")?
+        load(io::stdin(), args).context("standard input")?
     } else {
-        let file = File::open(&args.file).map_err(anyhow::Error::from);
-        file.and_then(|file| load(file, args.hex))
-            .with_context(|| args.file.display().to_string())?
+        let name = || args.file.display().to_string();
+        let file = File::open(&args.file).with_context(name)?;
+        load(file, args).with_context(name)?
     };
-    print(&prints, args.json, out).context("standard output")
+    print(&prints, args, out).context("standard output")
 }
 
-fn print(prints: &Fingerprints, json: bool, out: &mut impl Write) -> io::Result<()> {
+fn print(prints: &Fingerprints, args: &Args, out: &mut impl Write) -> io::Result<()> {
     let values = [
         ("ja3", prints.ja3()),
         ("ja3_string", prints.ja3_string()),
         ("ja3n", prints.ja3n()),
         ("ja4", prints.ja4()),
     ];
-    if json {
+    if args.json {
         return writeln!(out, "{}", serde_json::Value::from_iter(values));
     }
-    values
-        .iter()
-        .try_for_each(|(name, value)| writeln!(out, "{name:<10}  {value}"))
+    for (name, value) in values {
+        writeln!(out, "{name:<10}  {value}")?;
+    }
+    Ok(())
 }
 
-fn load(source: impl Read, hex: bool) -> Result<Fingerprints> {
+fn load(source: impl Read, args: &Args) -> Result<Fingerprints> {
     let mut input = Vec::new();
     source.take(MAX_INPUT as u64 + 1).read_to_end(&mut input)?;
     ensure!(
@@ -71,9 +75,9 @@ fn load(source: impl Read, hex: bool) -> Result<Fingerprints> {
         "the input is over the limit of {MAX_MIB} MiB; only its start, with the ClientHello, is needed"
     );
 
-    if hex {
+    if args.hex {
         ensure!(
-            !input.starts_with(&[22, 3]),
+            !input.starts_with(&RECORD_START),
             "these are raw TLS records; leave out --hex"
         );
         input = decode_hex(&input)?;

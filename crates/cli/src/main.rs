@@ -6,6 +6,7 @@ mod completions;
 mod fingerprint;
 mod learn;
 mod live;
+mod output;
 mod replay;
 mod suggest;
 mod table;

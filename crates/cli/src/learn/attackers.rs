@@ -23,39 +23,89 @@ pub enum Attack {
 
 /// One attacker, as the profile saw it.
 pub fn simulate(attack: Attack, settings: &Settings, rng: &mut Rng) -> Result<Source> {
-    let mut words = vec![format!("window={}ms", settings.window)];
-    let paths = settings.sensitive.join(",");
-    words.extend((!paths.is_empty()).then(|| format!("sensitive={paths}")));
-    let simulator = Simulator::new(Conf::default().define_profile(&words)?.0, &[], 0);
-    let login = (settings.sensitive.first()).map_or("/login".into(), |path| path.replace('*', "x"));
-
-    let mean_gap = 5.0 * 6_f64.powf(rng.f64()) * SECOND as f64;
-    let (pacing, with_form) = (rng.u8(0..3), rng.bool());
-    let pages = if rng.bool() { rng.u32(1..=3) } else { u32::MAX };
-    let refusal = if rng.bool() { 401 } else { 200 };
+    let simulator = simulator(settings)?;
+    let login = match settings.sensitive.first() {
+        Some(pattern) => pattern.replace('*', "x"),
+        None => "/login".to_owned(),
+    };
+    let habits = Habits::draw(rng);
+    // At any time of day, so that it meets the window's quarters anywhere.
     let mut time = DAY + rng.u64(0..DAY);
     let end = time + rng.u64(10 * MINUTE..=30 * MINUTE);
 
-    let (mut source, mut sent) = (Source::default(), 0);
+    let mut source = Source::default();
+    let mut sent = 0;
     while time < end {
         let (path, status) = match attack {
-            Attack::SlowFlood => (format!("/simulated/{}", sent % pages), 200),
-            Attack::Stuffing if with_form && sent % 2 == 0 => ("/simulated/form".into(), 200),
-            Attack::Stuffing => (login.clone(), refusal),
+            Attack::SlowFlood => (format!("/simulated/{}", sent % habits.pages), 200),
+            Attack::Stuffing if habits.fetches_form && sent % 2 == 0 => {
+                ("/simulated/form".into(), 200)
+            }
+            Attack::Stuffing => (login.clone(), habits.refusal),
         };
         if let Some(portrait) = simulator.observe(&Call(path), time, Ending::Answered(status)) {
             source.add(portrait.features);
         }
-        // Like a clock, with up to half a gap of jitter, or wholly at random.
-        let stretch = match pacing {
-            0 => 1.0,
-            1 => 0.5 + rng.f64(),
-            _ => -(1.0 - rng.f64()).ln(),
-        };
-        time += (mean_gap * stretch) as Millis;
+        time += habits.gap(rng);
         sent += 1;
     }
     Ok(source)
+}
+
+/// With the same profile but keyed by address, which is all that an attacker has, in the least zone.
+fn simulator(settings: &Settings) -> Result<Simulator> {
+    let mut words = vec![format!("window={}ms", settings.window)];
+    if !settings.sensitive.is_empty() {
+        words.push(format!("sensitive={}", settings.sensitive.join(",")));
+    }
+    let (rules, _) = Conf::default().define_profile(&words)?;
+    Ok(Simulator::new(rules, &[], 0))
+}
+
+/// What one attacker keeps to.
+struct Habits {
+    /// In milliseconds.
+    mean_gap: f64,
+    pacing: Pacing,
+    fetches_form: bool,
+    /// How many pages a flood goes round.
+    pages: u32,
+    /// The status of a wrong guess.
+    refusal: u16,
+}
+
+enum Pacing {
+    Clock,
+    /// Up to half a gap early or late.
+    Jitter,
+    /// A Poisson process.
+    Random,
+}
+
+impl Habits {
+    fn draw(rng: &mut Rng) -> Self {
+        Self {
+            // From 5 to 30 s, evenly on a logarithmic scale.
+            mean_gap: 5.0 * 6_f64.powf(rng.f64()) * SECOND as f64,
+            pacing: match rng.u8(0..3) {
+                0 => Pacing::Clock,
+                1 => Pacing::Jitter,
+                _ => Pacing::Random,
+            },
+            fetches_form: rng.bool(),
+            pages: if rng.bool() { rng.u32(1..=3) } else { u32::MAX },
+            refusal: if rng.bool() { 401 } else { 200 },
+        }
+    }
+
+    fn gap(&self, rng: &mut Rng) -> Millis {
+        let stretch = match self.pacing {
+            Pacing::Clock => 1.0,
+            Pacing::Jitter => 0.5 + rng.f64(),
+            Pacing::Random => -(1.0 - rng.f64()).ln(),
+        };
+        (self.mean_gap * stretch) as Millis
+    }
 }
 
 /// A request for a path, which with its source is all that a profile reads.

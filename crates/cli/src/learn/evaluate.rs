@@ -1,6 +1,6 @@
 //! `tidegate evaluate`: how well a model of these logs does on sources that it has not seen.
 
-use std::io::Write;
+use std::io::{self, Write};
 
 use anyhow::{Context, Result};
 use fastrand::Rng;
@@ -28,83 +28,120 @@ pub struct Args {
     sample: sample::Options,
 }
 
-/// For each of some sources, the highest score and the highest `profile:requests` that it reached.
-#[derive(Default)]
-struct Peaks([Vec<u32>; 2]);
-
-impl Peaks {
-    fn add(&mut self, source: &Source, model: &Model) {
-        self.0[0].push(source.peak(|at| model.score(at).into()));
-        self.0[1].push(source.peak(|at| at.requests));
-    }
-}
-
 pub fn run(args: &Args, out: &mut impl Write) -> Result<()> {
     let sample = Sample::read(&args.sample, &["user_agent"])?;
-    let mut rng = Rng::with_seed(args.seed);
-    let [mut others, mut crawlers, mut floods, mut stuffing] = <[Peaks; 4]>::default();
-    for fold in 0..FOLDS {
-        let sources = |held_out: bool| {
-            let chosen = move |id: u64| (sketch::id((args.seed, id)) % FOLDS == fold) == held_out;
-            (sample.sources.iter()).filter_map(move |(&id, source)| chosen(id).then_some(source))
-        };
-        let model = sample.fit(sources(false))?;
-        for source in sources(true) {
-            match source.is_crawler {
-                true => crawlers.add(source, &model),
-                false => others.add(source, &model),
-            }
-        }
-        for _ in 0..ATTACKERS_PER_FOLD {
-            floods.add(
-                &simulate(Attack::SlowFlood, &sample.settings, &mut rng)?,
-                &model,
-            );
-            stuffing.add(
-                &simulate(Attack::Stuffing, &sample.settings, &mut rng)?,
-                &model,
-            );
-        }
-    }
+    let groups = Groups::score(&sample, args.seed)?;
     let negatives = |values: &[u32]| {
         Negatives::new(values.iter().copied()).context("every source calls itself a crawler")
     };
-    let (by_score, by_count) = (negatives(&others.0[0])?, negatives(&others.0[1])?);
+    let report = Report {
+        sources: sample.sources.len(),
+        seed: args.seed,
+        by_score: negatives(&groups.others.scores)?,
+        by_count: negatives(&groups.others.counts)?,
+        groups,
+    };
+    report.write(out).context("standard output")
+}
 
-    let mut text = format!(
-        "{}, each scored by a model of the other {} folds; seed {}.\n\
-         The negatives are the {} that do not call themselves crawlers, abusers included.\n\
-         At most 1% of those reach a score of {}, or {} in a window.\n\n\
-         {:32}{:>8}{:>16}{:>16}\n{:40}{:>8}{:>8}{:>8}{:>8}\n",
-        counted(sample.sources.len() as u64, "source"),
-        FOLDS - 1,
-        args.seed,
-        others.0[0].len(),
-        by_score.threshold(),
-        counted(by_count.threshold().into(), "request"),
-        "Positives",
-        "Sources",
-        "Score",
-        "Count alone",
-        "",
-        "AUC",
-        "caught",
-        "AUC",
-        "caught",
-    );
-    for (name, Peaks([scores, counts])) in [
-        ("self-declared crawlers (weak)", crawlers),
-        ("simulated slow floods", floods),
-        ("simulated credential stuffing", stuffing),
-    ] {
-        text += &format!("{name:32}{:>8}", scores.len());
-        for (negatives, positives) in [(&by_score, scores), (&by_count, counts)] {
-            if !positives.is_empty() {
-                let caught = 100.0 * negatives.caught(&positives);
-                text += &format!("{:>8.3}{caught:>7.1}%", negatives.auc(&positives));
+/// The sources by their label.
+#[derive(Default)]
+struct Groups {
+    /// The negatives.
+    others: Peaks,
+    crawlers: Peaks,
+    floods: Peaks,
+    stuffing: Peaks,
+}
+
+impl Groups {
+    fn score(sample: &Sample, seed: u64) -> Result<Self> {
+        let mut groups = Self::default();
+        let mut rng = Rng::with_seed(seed);
+        for fold in 0..FOLDS {
+            let (held_out, training): (Vec<_>, Vec<_>) = sample
+                .sources
+                .iter()
+                .partition(|&(&id, _)| sketch::id((seed, id)) % FOLDS == fold);
+            let model = sample.fit(training.into_iter().map(|(_, source)| source))?;
+            for (_, source) in held_out {
+                if source.is_crawler {
+                    groups.crawlers.add(source, &model);
+                } else {
+                    groups.others.add(source, &model);
+                }
+            }
+            for _ in 0..ATTACKERS_PER_FOLD {
+                let flood = simulate(Attack::SlowFlood, &sample.settings, &mut rng)?;
+                groups.floods.add(&flood, &model);
+                let stuffing = simulate(Attack::Stuffing, &sample.settings, &mut rng)?;
+                groups.stuffing.add(&stuffing, &model);
             }
         }
-        text.push('\n');
+        Ok(groups)
     }
-    out.write_all(text.as_bytes()).context("standard output")
+}
+
+/// For each of some sources, the highest score and the highest `profile:requests` that it reached.
+#[derive(Default)]
+struct Peaks {
+    scores: Vec<u32>,
+    counts: Vec<u32>,
+}
+
+impl Peaks {
+    fn add(&mut self, source: &Source, model: &Model) {
+        self.scores.push(source.peak_score(model));
+        self.counts.push(source.peak_requests());
+    }
+}
+
+struct Report {
+    sources: usize,
+    seed: u64,
+    by_score: Negatives,
+    by_count: Negatives,
+    groups: Groups,
+}
+
+impl Report {
+    fn write(&self, out: &mut impl Write) -> io::Result<()> {
+        writeln!(
+            out,
+            "{}, each scored by a model of the other {} folds; seed {}.\n\
+             The negatives are the {} that do not call themselves crawlers, abusers included.\n\
+             At most 1% of those reach a score of {}, or {} in a window.\n",
+            counted(self.sources as u64, "source"),
+            FOLDS - 1,
+            self.seed,
+            self.groups.others.scores.len(),
+            self.by_score.threshold(),
+            counted(self.by_count.threshold().into(), "request"),
+        )?;
+        writeln!(
+            out,
+            "Positives                        Sources           Score     Count alone"
+        )?;
+        writeln!(
+            out,
+            "                                             AUC  caught     AUC  caught"
+        )?;
+        self.row("self-declared crawlers (weak)", &self.groups.crawlers, out)?;
+        self.row("simulated slow floods", &self.groups.floods, out)?;
+        self.row("simulated credential stuffing", &self.groups.stuffing, out)
+    }
+
+    fn row(&self, name: &str, peaks: &Peaks, out: &mut impl Write) -> io::Result<()> {
+        write!(out, "{name:32}{:>8}", peaks.scores.len())?;
+        for (negatives, positives) in [
+            (&self.by_score, &peaks.scores),
+            (&self.by_count, &peaks.counts),
+        ] {
+            if !positives.is_empty() {
+                let caught = 100.0 * negatives.caught(positives);
+                write!(out, "{:>8.3}{caught:>7.1}%", negatives.auc(positives))?;
+            }
+        }
+        writeln!(out)
+    }
 }

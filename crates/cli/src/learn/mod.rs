@@ -5,15 +5,17 @@ pub mod evaluate;
 mod roc;
 mod sample;
 
-use std::fs;
+use std::fs::{self, Permissions};
 use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use tidegate::show::{counted, number, percent};
 use tidegate_engine::profile::{Model, Trait};
 
-use sample::{Sample, Source};
+use crate::output::check_loses_nothing;
+use sample::Sample;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -36,46 +38,38 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<()> {
 
 /// Finds out before a long run, and before an input is lost.
 fn check_output(args: &Args) -> Result<()> {
-    let Ok(output) = args.output.canonicalize() else {
-        let whole = std::path::absolute(&args.output)?;
-        ensure!(
-            whole.parent().is_some_and(Path::is_dir),
-            "its directory does not exist"
-        );
-        return Ok(());
-    };
-    let mut inputs = args.sample.inputs();
+    let path = std::path::absolute(&args.output)?;
     ensure!(
-        !inputs.any(|input| input.canonicalize().is_ok_and(|input| input == output)),
-        "this file is an input, and the model would replace it"
+        path.parent().is_none_or(Path::is_dir),
+        "its directory does not exist"
     );
-    // `-o *.log` takes the first log for the model's name.
-    let name = output.file_name().unwrap_or_default().to_string_lossy();
-    ensure!(
-        !name.split(['.', '_', '-']).any(|part| part == "log"),
-        "this looks like a log, and the model would replace it"
-    );
-    Ok(())
+    let is_log_name = |name: &str| name.split(['.', '_', '-']).any(|part| part == "log");
+    check_loses_nothing(&path, "model", args.sample.inputs(), is_log_name)
 }
 
 /// A reload at any moment finds the old model or the new one.
 fn replace(path: &Path, text: &str) -> io::Result<()> {
+    // There is no old one, or this is a device such as /dev/stdout.
     if !path.is_file() {
         return fs::write(path, text);
     }
     let path = path.canonicalize()?;
-    let draft = path.with_extension(format!("{}.new", std::process::id()));
-    let replaced = fs::write(&draft, text).and_then(|()| fs::rename(&draft, path));
-    replaced.inspect_err(|_| _ = fs::remove_file(&draft))
+    // As for any new file, the umask decides. By default only its owner could read a draft.
+    let mut draft = tempfile::Builder::new()
+        .permissions(Permissions::from_mode(0o666))
+        .tempfile_in(path.parent().unwrap_or(&path))?;
+    draft.write_all(text.as_bytes())?;
+    draft.persist(path)?;
+    Ok(())
 }
 
 fn report(sample: &Sample, model: &Model, path: &Path, out: &mut impl Write) -> io::Result<()> {
-    let (all, summary) = (u64::from(model.sources), &sample.summary);
+    let summary = &sample.summary;
     writeln!(
         out,
         "Learned from {}{} in {}; {} skipped.",
         if sample.is_whole { "" } else { "a sample of " },
-        counted(all, "source"),
+        counted(model.sources.into(), "source"),
         counted(summary.requests, "request"),
         counted(summary.skipped(), "line"),
     )?;
@@ -86,18 +80,7 @@ fn report(sample: &Sample, model: &Model, path: &Path, out: &mut impl Write) -> 
     for feature in Trait::ALL {
         writeln!(out, "{:<12} {:>5}", feature.name(), model.usual(feature))?;
     }
-    writeln!(out, "\nScore   Sources that reached it")?;
-    let peak = |source: &Source| source.peak(|at| model.score(at).into());
-    let peaks = Vec::from_iter(sample.sources.values().map(peak));
-    for score in [50, 60, 70, 80, 90, 95] {
-        let reached = peaks.iter().filter(|&&peak| peak >= score).count() as u64;
-        writeln!(
-            out,
-            "{score:>5} {:>8} {:>7}",
-            number(reached),
-            percent(reached, all)
-        )?;
-    }
+    score_table(sample, model, out)?;
     let path = std::path::absolute(path)?;
     writeln!(
         out,
@@ -105,4 +88,15 @@ fn report(sample: &Sample, model: &Model, path: &Path, out: &mut impl Write) -> 
         model.profile,
         path.display()
     )
+}
+
+fn score_table(sample: &Sample, model: &Model, out: &mut impl Write) -> io::Result<()> {
+    writeln!(out, "\nScore   Sources that reached it")?;
+    let peaks = Vec::from_iter(sample.sources.values().map(|it| it.peak_score(model)));
+    for score in [50, 60, 70, 80, 90, 95] {
+        let reached = peaks.iter().filter(|&&peak| peak >= score).count() as u64;
+        let share = percent(reached, model.sources.into());
+        writeln!(out, "{score:>5} {:>8} {share:>7}", number(reached))?;
+    }
+    Ok(())
 }

@@ -53,6 +53,7 @@ impl Options {
         self.logs.paths().iter().chain(&self.conf)
     }
 
+    /// Puts the options in place of the same parameters of `tidegate_profile`.
     fn amend(&self, words: &mut Line) {
         let own = [
             ("key=", &self.key),
@@ -65,34 +66,6 @@ impl Options {
                 words.push(format!("{name}{value}"));
             }
         }
-    }
-}
-
-#[derive(Default)]
-pub struct Source {
-    /// Its features at every request, or at evenly spaced ones if there were many.
-    moments: Vec<Features>,
-    requests: u64,
-    halvings: u32,
-    /// Whether any of its User-Agents says so. This is a label, and no model sees it.
-    pub is_crawler: bool,
-}
-
-impl Source {
-    pub fn add(&mut self, features: Features) {
-        if self.requests.is_multiple_of(1 << self.halvings) {
-            if self.moments.len() == MAX_MOMENTS {
-                self.moments = self.moments.iter().copied().step_by(2).collect();
-                self.halvings += 1;
-            }
-            self.moments.push(features);
-        }
-        self.requests += 1;
-    }
-
-    /// The highest that a measure of it ever was.
-    pub fn peak(&self, measure: impl Fn(&Features) -> u32) -> u32 {
-        self.moments.iter().map(measure).max().unwrap_or(0)
     }
 }
 
@@ -125,12 +98,14 @@ impl Sample {
             is_whole: true,
             summary: Summary::default(),
         };
-        sample.summary = logs.read(|entry| _ = sample.take(&simulator, entry))?;
+        sample.summary = logs.read(|entry| sample.take(&simulator, entry))?;
         Ok(sample)
     }
 
-    fn take(&mut self, simulator: &Simulator, entry: &Entry) -> Option<()> {
-        let portrait = simulator.observe(entry, entry.time, entry.ending())?;
+    fn take(&mut self, simulator: &Simulator, entry: &Entry) {
+        let Some(portrait) = simulator.observe(entry, entry.time, entry.ending()) else {
+            return;
+        };
         let source = self.sources.entry(sketch::id(portrait.source)).or_default();
         source.add(portrait.features);
         source.is_crawler |= entry
@@ -140,7 +115,6 @@ impl Sample {
             self.sources.pop_last();
             self.is_whole = false;
         }
-        Some(())
     }
 
     /// A model of some of the sources.
@@ -154,5 +128,40 @@ impl Sample {
                 Model::MIN_SOURCES
             )
         })
+    }
+}
+
+#[derive(Default)]
+pub struct Source {
+    /// Its features at every request, or at evenly spaced ones if there were many.
+    moments: Vec<Features>,
+    requests: u64,
+    /// How often every other moment has been dropped.
+    halvings: u32,
+    /// Whether any of its User-Agents says so. This is a label, and no model sees it.
+    pub is_crawler: bool,
+}
+
+impl Source {
+    pub fn add(&mut self, features: Features) {
+        if self.requests.is_multiple_of(1 << self.halvings) {
+            if self.moments.len() == MAX_MOMENTS {
+                self.moments = self.moments.iter().copied().step_by(2).collect();
+                self.halvings += 1;
+            }
+            self.moments.push(features);
+        }
+        self.requests += 1;
+    }
+
+    /// The highest score that it ever had.
+    pub fn peak_score(&self, model: &Model) -> u32 {
+        let scores = self.moments.iter().map(|at| model.score(at));
+        scores.max().unwrap_or(0).into()
+    }
+
+    /// The highest `profile:requests` that it ever had.
+    pub fn peak_requests(&self) -> u32 {
+        self.moments.iter().map(|at| at.requests).max().unwrap_or(0)
     }
 }

@@ -5,7 +5,6 @@ use std::io::{self, Write};
 use anyhow::Result;
 use jiff::Timestamp;
 use jiff::fmt::rfc2822::DateTimeParser;
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -13,8 +12,9 @@ use tidegate_engine::desk::model::Problem;
 use ureq::http::{Method, Request, Response, StatusCode};
 
 use super::connection::{Connection, Options};
-use super::{Cause, words};
+use super::{Cause, ascii};
 
+/// A wrong address may serve a download, which must not fill the memory.
 const MAX_ANSWER_BYTES: u64 = 64 << 20;
 
 pub struct Client {
@@ -28,23 +28,6 @@ pub struct Reply<T> {
     pub json: Value,
     /// By the server's clock, which its times are to be compared with.
     pub now: Timestamp,
-}
-
-pub fn escape(text: &str) -> String {
-    utf8_percent_encode(text, NON_ALPHANUMERIC).to_string()
-}
-
-/// A path with those parameters that have a value.
-pub fn query(path: &str, parameters: &[(&str, Option<&str>)]) -> String {
-    let given =
-        (parameters.iter()).filter_map(|&(name, value)| Some(format!("{name}={}", escape(value?))));
-    format!("{path}?{}", Vec::from_iter(given).join("&"))
-}
-
-/// The parameters that name a key of a policy, or without one an address.
-pub fn about(path: &str, policy: Option<&str>, target: &str) -> String {
-    let name = if policy.is_some() { "key" } else { "ip" };
-    query(path, &[("policy", policy), (name, Some(target))])
 }
 
 impl Client {
@@ -79,11 +62,12 @@ impl Client {
         json: &Value,
         lines: impl FnOnce() -> Vec<String>,
     ) -> io::Result<()> {
-        let lines = match self.json {
-            true => vec![ascii_json(json)],
-            false => lines(),
+        let text = if self.json {
+            ascii::json(json)
+        } else {
+            lines().join("\n")
         };
-        out.write_all((lines.join("\n") + "\n").as_bytes())
+        out.write_all((text + "\n").as_bytes())
     }
 
     fn call<T: DeserializeOwned>(
@@ -92,14 +76,14 @@ impl Client {
         path: &str,
         body: Vec<u8>,
     ) -> Result<Reply<T>> {
-        let is_change = method != Method::GET;
-        let response = (self.exchange(method, path, body))
-            .map_err(|error| self.unreachable(&error, is_change))?;
+        let response = self
+            .exchange(&method, path, body)
+            .map_err(|error| self.unreachable(&error, &method))?;
         let json: Value = serde_json::from_slice(response.body()).unwrap_or_default();
         if !response.status().is_success() || json.is_null() {
             return Err(self.refusal(&response, json));
         }
-        let value = serde_json::from_value(printable(&json)).map_err(|error| {
+        let value = serde_json::from_value(ascii::strings(&json)).map_err(|error| {
             let name = &self.connection.name;
             Cause::Unreachable.error(format!("{name} does not answer as the API does: {error}"))
         })?;
@@ -111,29 +95,35 @@ impl Client {
 
     fn exchange(
         &self,
-        method: Method,
+        method: &Method,
         path: &str,
         body: Vec<u8>,
     ) -> Result<Response<Vec<u8>>, ureq::Error> {
         let Connection {
             agent, base, token, ..
         } = &self.connection;
-        let request = (Request::builder().method(method))
+        let request = Request::builder()
+            .method(method)
             .uri(format!("{base}/v1/{path}"))
             .header("Authorization", format!("Bearer {token}"));
-        let response = match body.is_empty() {
-            true => agent.run(request.body(())?),
-            false => agent.run((request.header("Content-Type", "application/json")).body(body)?),
+        let response = if body.is_empty() {
+            agent.run(request.body(())?)
+        } else {
+            agent.run(
+                request
+                    .header("Content-Type", "application/json")
+                    .body(body)?,
+            )
         };
         let (head, mut body) = response?.into_parts();
         let body = body.with_config().limit(MAX_ANSWER_BYTES).read_to_vec()?;
         Ok(Response::from_parts(head, body))
     }
 
-    fn unreachable(&self, error: &ureq::Error, is_change: bool) -> anyhow::Error {
+    fn unreachable(&self, error: &ureq::Error, method: &Method) -> anyhow::Error {
         let Connection { name, timeout, .. } = &self.connection;
         let reason = match error {
-            ureq::Error::Timeout(_) if is_change => {
+            ureq::Error::Timeout(_) if method != Method::GET => {
                 format!("no answer within {timeout} s, though the change may yet be made")
             }
             ureq::Error::Timeout(_) => format!("no answer within {timeout} s"),
@@ -151,7 +141,8 @@ impl Client {
     }
 
     fn refusal(&self, response: &Response<Vec<u8>>, json: Value) -> anyhow::Error {
-        let (name, status) = (&self.connection.name, response.status());
+        let name = &self.connection.name;
+        let status = response.status();
         // Only a policy answers like this, and the right token would have got past it.
         let is_stopped = status == StatusCode::TOO_MANY_REQUESTS
             || response.headers().contains_key("x-tidegate-action");
@@ -179,29 +170,6 @@ fn nearest_second(date: Option<Timestamp>, local: Timestamp) -> Timestamp {
         _ => (local.as_millisecond() + 500) / 1000,
     };
     Timestamp::from_second(second).unwrap_or(Timestamp::MAX)
-}
-
-fn printable(json: &Value) -> Value {
-    match json {
-        Value::String(text) => words::printable(text).into(),
-        Value::Array(items) => items.iter().map(printable).collect(),
-        Value::Object(fields) => (fields.iter())
-            .map(|(name, value)| (words::printable(name), printable(value)))
-            .collect(),
-        other => other.clone(),
-    }
-}
-
-/// JSON lets a string hold DEL and the C1 controls as they are, and a terminal obeys some of them.
-fn ascii_json(json: &Value) -> String {
-    let mut text = String::new();
-    for unit in json.to_string().encode_utf16() {
-        match u8::try_from(unit) {
-            Ok(byte @ b' '..=b'~') => text.push(byte.into()),
-            _ => text += &format!("\\u{unit:04x}"),
-        }
-    }
-    text
 }
 
 #[cfg(test)]

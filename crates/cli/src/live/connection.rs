@@ -4,9 +4,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, fs};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use encoding_rs::UTF_8;
 use tidegate_engine::config::read_token;
 use ureq::Agent;
+use ureq::config::Config;
 use ureq::http::Uri;
 use ureq::tls::{Certificate, PemItem, RootCerts, TlsConfig, parse_pem};
 use ureq::unversioned::resolver::DefaultResolver;
@@ -45,6 +47,7 @@ pub struct Connection {
     /// The location's URL, without a final slash.
     pub base: String,
     pub token: String,
+    /// In seconds.
     pub timeout: u64,
 }
 
@@ -56,6 +59,20 @@ impl Options {
             ))
         })?;
         let (socket, url) = locate(&name)?;
+        let config = self.agent_config(&url)?;
+        Ok(Connection {
+            agent: match socket {
+                Some(socket) => Agent::with_parts(config, socket, DefaultResolver::default()),
+                None => config.into(),
+            },
+            base: url.to_string().trim_end_matches('/').into(),
+            token: self.token()?,
+            timeout: self.timeout,
+            name,
+        })
+    }
+
+    fn agent_config(&self, url: &Uri) -> Result<Config> {
         // The token goes to the address that was given, and to no proxy or other place.
         let mut config = Agent::config_builder()
             .proxy(None)
@@ -68,16 +85,7 @@ impl Options {
             let roots = RootCerts::new_with_certs(&self.authorities()?);
             config = config.tls_config(TlsConfig::builder().root_certs(roots).build());
         }
-        Ok(Connection {
-            agent: match socket {
-                Some(path) => Agent::with_parts(config.build(), path, DefaultResolver::default()),
-                None => config.build().into(),
-            },
-            base: url.to_string().trim_end_matches('/').into(),
-            token: self.token()?,
-            timeout: self.timeout,
-            name,
-        })
+        Ok(config.build())
     }
 
     fn token(&self) -> Result<String> {
@@ -98,9 +106,10 @@ impl Options {
     fn authorities(&self) -> Result<Vec<Certificate<'static>>> {
         let Some(path) = &self.ca_file else {
             let system = rustls_native_certs::load_native_certs().certs;
-            return Ok(Vec::from_iter(
-                (system.iter()).map(|der| Certificate::from_der(der).to_owned()),
-            ));
+            let certificates = system
+                .iter()
+                .map(|der| Certificate::from_der(der).to_owned());
+            return Ok(certificates.collect());
         };
         read_certificates(path).map_err(|error| {
             let path = path.display();
@@ -110,19 +119,23 @@ impl Options {
 }
 
 fn read_certificates(path: &Path) -> Result<Vec<Certificate<'static>>> {
-    let (text, mut certificates) = (fs::read_to_string(path)?, Vec::new());
-    for item in parse_pem(text.trim_start_matches('\u{feff}').as_bytes()) {
+    let bytes = fs::read(path)?;
+    let (text, ..) = UTF_8.decode(&bytes);
+    let mut certificates = Vec::new();
+    for item in parse_pem(text.as_bytes()) {
         if let PemItem::Certificate(certificate) = item? {
             certificates.push(certificate);
         }
     }
-    anyhow::ensure!(!certificates.is_empty(), "it has no PEM certificate");
+    ensure!(!certificates.is_empty(), "it has no PEM certificate");
     Ok(certificates)
 }
 
 /// Reads an address. A socket's is written as in nginx's `proxy_pass`, where `http://` may lead.
 fn locate(address: &str) -> Result<(Option<Socket>, Uri)> {
-    let unix = (address.strip_prefix("unix:")).or_else(|| address.strip_prefix("http://unix:"));
+    let unix = address
+        .strip_prefix("unix:")
+        .or_else(|| address.strip_prefix("http://unix:"));
     let (socket, url) = match unix.map(|rest| rest.split_once(':').unwrap_or((rest, "/"))) {
         // The host only fills the request's head. A number spares the lookup.
         Some((socket, path)) => (

@@ -6,12 +6,14 @@ use anyhow::Result;
 use jiff::Timestamp;
 use tidegate::show::number;
 use tidegate_engine::desk::model::{Behaviour, Explanation, Rung, Standing};
-use tidegate_engine::profile::{Reason, Trait};
+use tidegate_engine::profile::Trait;
 use tidegate_engine::{Action, Mode, Order};
 
-use super::client::{Client, about};
+use super::client::Client;
 use super::connection::Options;
-use super::{top, words};
+use super::keys::{KeyRow, key_table};
+use super::paths::about;
+use super::words;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -32,20 +34,24 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<()> {
 }
 
 fn lines(args: &Args, explanation: &Explanation, now: Timestamp) -> Vec<String> {
-    let target = words::key(&words::printable(&args.target));
-    let keys = &explanation.keys;
-    // A range with several clients in it gets a row for each, instead of a paragraph.
-    let is_crowd = target.contains('/') && keys.iter().any(|it| it.key.key != keys[0].key.key);
-    let mut lines = vec![verdict(&target, explanation, is_crowd, now)];
-    let ranges = explanation.ranges.iter();
-    lines.extend(ranges.map(|range| format!("  {}, by hand", words::range(range, now))));
-    let strikes = explanation.strikes.filter(|&strikes| strikes > 0);
-    lines.extend(strikes.map(|strikes| format!("  strikes: {strikes}")));
+    let Explanation { keys, ranges, .. } = explanation;
+    let target = words::target(&args.target);
+    let mut lines = vec![verdict(&target, explanation, now)];
+    for range in ranges {
+        lines.push(format!("  {}, by hand", words::range(range, now)));
+    }
+    if let Some(strikes @ 1..) = explanation.strikes {
+        lines.push(format!("  strikes: {strikes}"));
+    }
     lines.extend(explanation.profile.iter().flat_map(behaviour));
-    if is_crowd {
+    if is_crowd(&target, keys) {
         lines.push(String::new());
-        let rows = keys.iter().map(|it| (&*it.policy, it.mode, &it.key));
-        lines.extend(top::key_table(rows, now));
+        let rows = keys.iter().map(|it| KeyRow {
+            policy: &it.policy,
+            mode: it.mode,
+            key: &it.key,
+        });
+        lines.extend(key_table(rows, now));
     } else {
         for standing in keys {
             lines.push(String::new());
@@ -55,7 +61,7 @@ fn lines(args: &Args, explanation: &Explanation, now: Timestamp) -> Vec<String> 
     if explanation.truncated {
         lines.push("\nThere are more keys; ask about a narrower range.".into());
     }
-    if keys.is_empty() && explanation.ranges.is_empty() && args.policy.is_none() {
+    if keys.is_empty() && ranges.is_empty() && args.policy.is_none() {
         lines.push(
             "No policy has counted it lately. A key without an address needs --policy.".into(),
         );
@@ -63,70 +69,83 @@ fn lines(args: &Args, explanation: &Explanation, now: Timestamp) -> Vec<String> 
     lines
 }
 
-/// A range that was set by hand comes before any policy, and an allowance before a ban.
-fn verdict(target: &str, explanation: &Explanation, is_crowd: bool, now: Timestamp) -> String {
-    let ranges = explanation.ranges.iter();
-    if let Some(range) = ranges.max_by_key(|range| (range.action, range.until)) {
-        let (ip, until) = (range.ip, words::until(range.until, now));
+/// A range with several clients in it gets a row for each, instead of a paragraph.
+fn is_crowd(target: &str, keys: &[Standing]) -> bool {
+    target.contains('/') && keys.iter().any(|it| it.key.key != keys[0].key.key)
+}
+
+/// A range that was set by hand comes before any policy.
+fn verdict(target: &str, explanation: &Explanation, now: Timestamp) -> String {
+    let Explanation { keys, ranges, .. } = explanation;
+    if let Some(range) = words::ruling_range(ranges) {
+        let until = words::until(range.until, now);
         return match range.action {
             Order::Allow => format!("{target} is allowed {until}, so nothing stops it."),
-            Order::Block => format!("{target} is blocked by the ban on {ip} {until}."),
+            Order::Block => format!("{target} is blocked by the ban on {} {until}.", range.ip),
         };
     }
-    let enforced = (explanation.keys.iter()).filter(|it| it.mode == Mode::Enforce);
-    let stopped = enforced.filter_map(|it| Some((it, it.key.action.as_deref()?)));
-    let severity = |action| Action::NAMES.iter().position(|&name| name == action);
-    let stopped = stopped.filter(|&(_, action)| action != "observe");
-    if is_crowd {
-        let (some, all) = (stopped.count(), explanation.keys.len());
+    let stopped = keys
+        .iter()
+        .filter_map(|it| Some((it, stopping_action(it)?)));
+    if is_crowd(target, keys) {
+        let (some, all) = (stopped.count(), keys.len());
         return format!("Policies stop {some} of these {all} keys in {target}.");
     }
+    let severity = |action| Action::NAMES.iter().position(|&name| name == action);
     let worst = stopped.max_by_key(|&(standing, action)| (severity(action), standing.key.until));
-    worst.map_or(format!("Nothing stops {target}."), |(standing, action)| {
-        let (key, policy) = (words::key(&standing.key.key), &standing.policy);
-        let until = (standing.key.until)
-            .map_or(String::new(), |end| format!(" {}", words::until(end, now)));
-        format!("{key} is {} by {policy}{until}.", words::participle(action))
-    })
+    let Some((Standing { key, policy, .. }, action)) = worst else {
+        return format!("Nothing stops {target}.");
+    };
+    let (name, action) = (words::key(&key.key), words::participle(action));
+    match key.until {
+        Some(end) => format!("{name} is {action} by {policy} {}.", words::until(end, now)),
+        None => format!("{name} is {action} by {policy}."),
+    }
+}
+
+/// What the policy does to the key's next request, if the client notices that.
+fn stopping_action(standing: &Standing) -> Option<&str> {
+    let action = standing.key.action.as_deref()?;
+    (standing.mode == Mode::Enforce && action != "observe").then_some(action)
 }
 
 fn behaviour(profile: &Behaviour) -> Vec<String> {
-    let whose =
-        (profile.key.as_ref()).map_or(String::new(), |key| format!(" of {}", words::key(key)));
+    let whose = match &profile.key {
+        Some(key) => format!(" of {}", words::key(key)),
+        None => String::new(),
+    };
     let features = Trait::ALL.map(|it| format!("{} {}", it.name(), profile.features.get(it)));
     let mut lines = vec![format!("  profile{whose}: {}", features.join(", "))];
     lines.extend(profile.score.map(|score| format!("  score: {score}")));
-    lines.extend(profile.reasons.iter().map(|reason| {
-        let (
-            name,
-            Reason {
-                value,
-                usual,
-                points,
-                ..
-            },
-        ) = (reason.feature.name(), reason);
-        format!("  {points:>4} from {name}, which is {value} where {usual} is usual")
-    }));
+    for reason in &profile.reasons {
+        lines.push(format!(
+            "  {:>4} from {}, which is {} where {} is usual",
+            reason.points,
+            reason.feature.name(),
+            reason.value,
+            reason.usual
+        ));
+    }
     lines
 }
 
 fn details(standing: &Standing, now: Timestamp) -> Vec<String> {
-    let (policy, key) = (&standing.policy, &standing.key);
+    let Standing {
+        policy,
+        key,
+        manual,
+        ..
+    } = standing;
+    let manual = if *manual { ", held by hand" } else { "" };
     let mode = match standing.mode {
         Mode::Enforce => String::new(),
         mode => format!(" ({})", words::mode(mode)),
     };
     let mut lines = vec![format!(
-        "{policy}{mode}, key {}: {} counted, {} refused{}",
+        "{policy}{mode}, key {}: {} counted, {} refused{manual}",
         words::key(&key.key),
         number(key.count),
         number(key.refused),
-        if standing.manual {
-            ", held by hand"
-        } else {
-            ""
-        }
     )];
     lines.extend(standing.steps.iter().map(|step| rung(step, now)));
     lines.extend(standing.events.iter().map(|event| {

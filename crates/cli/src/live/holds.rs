@@ -3,11 +3,13 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
-use serde_json::json;
+use jiff::Timestamp;
+use serde_json::{Value, json};
 use tidegate_engine::desk::model::{Hold, Holds};
 
-use super::client::{Client, query};
+use super::client::{Client, Reply};
 use super::connection::Options;
+use super::paths::query;
 use super::words;
 use crate::table::Column::{Left, Right};
 use crate::table::table;
@@ -33,27 +35,55 @@ pub struct Args {
 pub fn run(args: &Args, out: &mut impl Write) -> Result<()> {
     let client = Client::new(&args.options)?;
     let most = args.limit.map_or(usize::MAX, |limit| limit as usize);
-    let (mut holds, mut objects, mut cursor) = (Vec::new(), Vec::new(), None);
-    let now = loop {
+    let Reply { value, json, now } = fetch(args, &client, most)?;
+    client.print(out, &json, || lines(value.holds, now))?;
+    if value.next.is_some() {
+        writeln!(io::stderr(), "There are more than these {most}.")?;
+    }
+    Ok(())
+}
+
+/// Joins pages into one answer. Their JSON is kept only if it will be printed.
+fn fetch(args: &Args, client: &Client, most: usize) -> Result<Reply<Holds>> {
+    let mut holds = Vec::new();
+    let mut objects = Vec::new();
+    let mut next = None;
+    loop {
         let limit = (most - holds.len()).min(PAGE).to_string();
         let parameters = [
             ("policy", args.policy.as_deref()),
             ("search", args.search.as_deref()),
-            ("cursor", cursor.as_deref()),
+            ("cursor", next.as_deref()),
             ("limit", Some(&limit)),
         ];
         let mut page = client.get::<Holds>(&query("holds", &parameters))?;
         holds.extend(page.value.holds);
-        let listed = page.json.get_mut("holds").and_then(|it| it.as_array_mut());
-        if let Some(listed) = listed.filter(|_| args.options.json) {
+        if args.options.json
+            && let Some(Value::Array(listed)) = page.json.get_mut("holds")
+        {
             objects.append(listed);
         }
-        cursor = page.value.next;
-        if cursor.is_none() || holds.len() >= most {
-            break page.now;
+        next = page.value.next;
+        if next.is_none() || holds.len() >= most {
+            return Ok(Reply {
+                json: json!({ "holds": objects, "next": next }),
+                value: Holds { holds, next },
+                now: page.now,
+            });
         }
-    };
+    }
+}
+
+fn lines(mut holds: Vec<Hold>, now: Timestamp) -> Vec<String> {
     holds.sort_by(|a, b| (&a.policy, a.until, &a.key).cmp(&(&b.policy, b.until, &b.key)));
+    let columns = [
+        Left("POLICY"),
+        Left("ACTION"),
+        Left("BY"),
+        Left("UNTIL"),
+        Right("LEFT"),
+        Left("KEY"),
+    ];
     let row = |hold: Hold| {
         [
             hold.policy.unwrap_or(words::NONE.into()),
@@ -64,19 +94,5 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<()> {
             words::key(&hold.key),
         ]
     };
-    let columns = [
-        Left("POLICY"),
-        Left("ACTION"),
-        Left("BY"),
-        Left("UNTIL"),
-        Right("LEFT"),
-        Left("KEY"),
-    ];
-    client.print(out, &json!({ "holds": objects, "next": cursor }), || {
-        table(columns, holds.into_iter().map(row))
-    })?;
-    if cursor.is_some() {
-        writeln!(io::stderr(), "There are more than these {most}.")?;
-    }
-    Ok(())
+    table(columns, holds.into_iter().map(row))
 }

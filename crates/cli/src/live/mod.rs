@@ -1,21 +1,27 @@
 //! The subcommands that talk to a running nginx, through its `tidegate_api` location.
 
+mod ascii;
 mod client;
 mod connection;
 mod explain;
+mod failure;
 mod holds;
+mod keys;
 mod mode;
 mod orders;
+mod paths;
 mod socket;
 mod status;
 mod top;
 mod words;
 
-use std::fmt;
 use std::io::Write;
-use std::process::ExitCode;
 
 use anyhow::Result;
+
+pub use failure::exit_code;
+
+use failure::Cause;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -48,45 +54,4 @@ pub fn run(command: &Command, out: &mut impl Write) -> Result<()> {
         Command::Mode(args) => mode::run(args, out),
         Command::Explain(args) => explain::run(args, out),
     }
-}
-
-/// Why a command failed, as its exit code.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Cause {
-    /// The API refused the call.
-    Refused = 1,
-    /// No call was made. clap uses this code too.
-    Usage = 2,
-    /// No API answered.
-    Unreachable = 3,
-    /// The token is wrong.
-    Token = 4,
-    /// The call worked, but something stands in the way of what it was for.
-    Attention = 5,
-}
-
-impl Cause {
-    /// The message may quote a server, so it is made printable here.
-    fn error(self, message: impl fmt::Display) -> anyhow::Error {
-        Failure(self, words::printable(&message.to_string())).into()
-    }
-
-    fn of(error: &anyhow::Error) -> Option<Self> {
-        error.downcast_ref().map(|&Failure(cause, _)| cause)
-    }
-}
-
-#[derive(Debug)]
-struct Failure(Cause, String);
-
-impl fmt::Display for Failure {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&self.1)
-    }
-}
-
-impl std::error::Error for Failure {}
-
-pub fn exit_code(error: &anyhow::Error) -> ExitCode {
-    Cause::of(error).map_or(ExitCode::FAILURE, |cause| (cause as u8).into())
 }

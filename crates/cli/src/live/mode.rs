@@ -11,8 +11,9 @@ use tidegate_engine::desk::model::{Duration, NewOverride, Policy};
 use tidegate_engine::time::SECOND;
 use ureq::http::Method;
 
-use super::client::{Client, escape};
+use super::client::Client;
 use super::connection::Options;
+use super::paths::escape;
 use super::words;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -74,17 +75,31 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<()> {
 }
 
 fn lines(policy: &Policy, now: Timestamp) -> Vec<String> {
-    let (name, mode, scale) = (&policy.name, words::mode(policy.mode), policy.scale);
-    let origin = (policy.r#override.as_ref()).map_or("as configured".into(), |set| {
-        format!("overridden {}", words::override_end(set, now))
-    });
+    let Policy {
+        name,
+        scale,
+        counts,
+        ..
+    } = policy;
+    let mode = words::mode(policy.mode);
+    let origin = match &policy.r#override {
+        Some(set) => format!("overridden {}", words::override_end(set, now)),
+        None => "as configured".into(),
+    };
     let window = show::duration((policy.window * SECOND as f64) as u64);
-    let steps = policy.steps.iter().map(|step| {
-        // In whole millionths, rounded up, as the module does it.
-        let over = (u128::from(step.over) * (scale * 1e6).round() as u128).div_ceil(1_000_000);
-        let (over, counts) = (show::number(over as u64), &policy.counts);
-        format!("  over {over} {counts} in {window}: {}", step.action)
-    });
-    let head = format!("{name}: {mode}, scale {scale}, {origin}");
-    [head].into_iter().chain(steps).collect()
+    let mut lines = vec![format!("{name}: {mode}, scale {scale}, {origin}")];
+    for step in &policy.steps {
+        let over = show::number(scaled(step.over, *scale));
+        lines.push(format!(
+            "  over {over} {counts} in {window}: {}",
+            step.action
+        ));
+    }
+    lines
+}
+
+/// In whole millionths, rounded up, as the module does it.
+fn scaled(threshold: u64, scale: f64) -> u64 {
+    let millionths = (scale * 1e6).round() as u128;
+    (u128::from(threshold) * millionths).div_ceil(1_000_000) as u64
 }

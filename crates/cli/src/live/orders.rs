@@ -3,13 +3,15 @@
 use std::io::Write;
 
 use anyhow::Result;
+use serde_json::Value;
 use tidegate::show::counted;
 use tidegate_engine::Order;
 use tidegate_engine::desk::model::{Added, Duration, NewHold, Released};
 use ureq::http::Method;
 
-use super::client::{Client, about};
+use super::client::{Client, Reply};
 use super::connection::Options;
+use super::paths::about;
 use super::{Cause, words};
 
 #[derive(clap::Args)]
@@ -62,61 +64,118 @@ pub struct Unban {
 
 pub fn ban(args: &Ban, out: &mut impl Write) -> Result<()> {
     let action = args.action.as_deref().unwrap_or("block");
-    hold(&args.targets, &args.policy, action, &args.terms, out)
+    hold(
+        &args.targets,
+        args.policy.as_deref(),
+        action,
+        &args.terms,
+        out,
+    )
 }
 
 pub fn allow(args: &Allow, out: &mut impl Write) -> Result<()> {
-    hold(&args.targets, &None, "allow", &args.terms, out)
+    hold(&args.targets, None, "allow", &args.terms, out)
 }
 
-/// One lost digit turns a /24 into a quarter of the internet.
-fn is_wide(range: &str) -> bool {
-    let least = if range.contains(':') { 16 } else { 8 };
-    let length = range.trim().split_once('/').map(|it| it.1.parse::<u8>());
-    matches!(length, Some(Ok(length)) if length < least)
+pub fn unban(args: &Unban, out: &mut impl Write) -> Result<()> {
+    let client = Client::new(&args.options)?;
+    for_each(&args.targets, &client, out, |target| {
+        let reply = client.delete(&about("holds", args.policy.as_deref(), target))?;
+        Ok(Receipt::released(target, reply))
+    })
 }
 
 fn hold(
     targets: &[String],
-    policy: &Option<String>,
+    policy: Option<&str>,
     action: &str,
     terms: &Terms,
     out: &mut impl Write,
 ) -> Result<()> {
-    let is_guarded = policy.is_none() && !terms.wide;
-    if let Some(range) = targets.iter().find(|it| is_guarded && is_wide(it)) {
+    if policy.is_none()
+        && !terms.wide
+        && let Some(range) = targets.iter().find(|it| is_wide(it))
+    {
         return Err(Cause::Usage.error(format!(
             "{range} is a large part of the internet; add --wide if you mean it"
         )));
     }
     let client = Client::new(&terms.options)?;
-    each(targets, |target| {
+    for_each(targets, &client, out, |target| {
         let wanted = NewHold {
-            policy: policy.clone(),
+            policy: policy.map(Into::into),
             key: policy.is_some().then(|| target.into()),
             ip: policy.is_none().then(|| target.into()),
             action: Some(action.into()),
             r#for: Some(Duration::Text(terms.length.clone())),
         };
-        let reply = client.send::<Added>(Method::POST, "holds", &wanted)?;
-        let Added { hold, warning } = reply.value;
-        let (key, action) = (words::key(&hold.key), words::participle(&hold.action));
-        let by = (hold.policy).map_or(String::new(), |name| format!(" by {name}"));
-        let line = format!(
-            "{key} is {action}{by} {}.",
-            words::until(hold.until, reply.now)
-        );
-        let printed = client.print(out, &reply.json, || vec![line]);
-        Ok((printed, warning.map(|warning| format!("{key}: {warning}"))))
+        Ok(Receipt::added(client.send(
+            Method::POST,
+            "holds",
+            &wanted,
+        )?))
     })
 }
 
-pub fn unban(args: &Unban, out: &mut impl Write) -> Result<()> {
-    let client = Client::new(&args.options)?;
-    each(&args.targets, |target| {
-        let reply = client.delete::<Released>(&about("holds", args.policy.as_deref(), target))?;
-        let (done, target) = (&reply.value, words::key(&words::printable(target)));
-        let line = match (done.released, done.cleared) {
+/// One lost digit turns a /24 into a quarter of the internet.
+fn is_wide(range: &str) -> bool {
+    let Some((address, prefix)) = range.trim().split_once('/') else {
+        return false;
+    };
+    let least = if address.contains(':') { 16 } else { 8 };
+    prefix.parse().is_ok_and(|prefix: u8| prefix < least)
+}
+
+/// Gives an order for each target, until one fails. Neither a warning nor a reader that has left
+/// keeps the rest from being given.
+fn for_each(
+    targets: &[String],
+    client: &Client,
+    out: &mut impl Write,
+    order: impl Fn(&str) -> Result<Receipt>,
+) -> Result<()> {
+    let mut printed = Ok(());
+    let mut warnings = Vec::new();
+    for target in targets {
+        let receipt = order(target)?;
+        printed = printed.and(client.print(out, &receipt.json, || vec![receipt.line]));
+        warnings.extend(receipt.warning);
+    }
+    if !warnings.is_empty() {
+        return Err(Cause::Attention.error(warnings.join("; ")));
+    }
+    Ok(printed?)
+}
+
+/// What came of one order.
+struct Receipt {
+    json: Value,
+    line: String,
+    /// What stands in the way of its purpose.
+    warning: Option<String>,
+}
+
+impl Receipt {
+    fn added(Reply { value, json, now }: Reply<Added>) -> Self {
+        let Added { hold, warning } = value;
+        let key = words::key(&hold.key);
+        let action = words::participle(&hold.action);
+        let until = words::until(hold.until, now);
+        let line = match &hold.policy {
+            Some(policy) => format!("{key} is {action} by {policy} {until}."),
+            None => format!("{key} is {action} {until}."),
+        };
+        let warning = warning.map(|warning| format!("{key}: {warning}"));
+        Self {
+            json,
+            line,
+            warning,
+        }
+    }
+
+    fn released(target: &str, Reply { value, json, now }: Reply<Released>) -> Self {
+        let target = words::target(target);
+        let line = match (value.released, value.cleared) {
             (0, 0) => format!("{target} had no hold and no count of its own."),
             (released, cleared) => format!(
                 "{target}: lifted {}, cleared {}.",
@@ -124,31 +183,17 @@ pub fn unban(args: &Unban, out: &mut impl Write) -> Result<()> {
                 counted(cleared, "count")
             ),
         };
-        let strongest = done.ranges.iter().max_by_key(|it| (it.action, it.until));
-        let warning = strongest.filter(|it| it.action == Order::Block).map(|range| {
-            format!(
+        let warning = match words::ruling_range(&value.ranges) {
+            Some(range) if range.action == Order::Block => Some(format!(
                 "{target} is still blocked, because {}; unban that range, or allow this address",
-                words::range(range, reply.now)
-            )
-        });
-        Ok((client.print(out, &reply.json, || vec![line]), warning))
-    })
-}
-
-/// Gives an order for each target, until one fails. Neither a warning nor a reader that has left
-/// keeps the rest from being given.
-fn each(
-    targets: &[String],
-    mut order: impl FnMut(&str) -> Result<(std::io::Result<()>, Option<String>)>,
-) -> Result<()> {
-    let (mut output, mut warnings) = (Ok(()), Vec::new());
-    for target in targets {
-        let (printed, warning) = order(target)?;
-        output = output.and(printed);
-        warnings.extend(warning);
-    }
-    match warnings.is_empty() {
-        true => Ok(output?),
-        false => Err(Cause::Attention.error(warnings.join("; "))),
+                words::range(range, now)
+            )),
+            _ => None,
+        };
+        Self {
+            json,
+            line,
+            warning,
+        }
     }
 }

@@ -15,20 +15,53 @@ use ureq::unversioned::transport::{
 pub struct Socket(pub PathBuf);
 
 #[derive(Debug)]
-pub struct Stream(UnixStream, LazyBuffers);
+pub struct Stream {
+    socket: UnixStream,
+    buffers: LazyBuffers,
+}
 
 impl Connector for Socket {
     type Out = Stream;
 
     fn connect(&self, details: &ConnectionDetails, _: Option<()>) -> Result<Option<Stream>, Error> {
         // Connecting blocks while the listener's backlog is full, and takes no timeout.
-        let ((sender, receiver), path) = (mpsc::channel(), self.0.clone());
+        let (sender, receiver) = mpsc::channel();
+        let path = self.0.clone();
         thread::spawn(move || sender.send(UnixStream::connect(path)));
-        let stream = (receiver.recv_timeout(*details.timeout.after))
+        let socket = receiver
+            .recv_timeout(*details.timeout.after)
             .map_err(|_| Error::Timeout(details.timeout.reason))??;
         let config = details.config;
         let buffers = LazyBuffers::new(config.input_buffer_size(), config.output_buffer_size());
-        Ok(Some(Stream(stream, buffers)))
+        Ok(Some(Stream { socket, buffers }))
+    }
+}
+
+impl Transport for Stream {
+    fn buffers(&mut self) -> &mut dyn Buffers {
+        &mut self.buffers
+    }
+
+    fn transmit_output(&mut self, amount: usize, timeout: NextTimeout) -> Result<(), Error> {
+        self.socket
+            .set_write_timeout(timeout.not_zero().map(|it| *it))?;
+        in_time(
+            self.socket.write_all(&self.buffers.output()[..amount]),
+            timeout,
+        )
+    }
+
+    fn await_input(&mut self, timeout: NextTimeout) -> Result<bool, Error> {
+        self.socket
+            .set_read_timeout(timeout.not_zero().map(|it| *it))?;
+        let amount = in_time(self.socket.read(self.buffers.input_append_buf()), timeout)?;
+        self.buffers.input_appended(amount);
+        Ok(amount > 0)
+    }
+
+    /// Asked only before reuse, and each call has a connection of its own.
+    fn is_open(&mut self) -> bool {
+        false
     }
 }
 
@@ -37,27 +70,4 @@ fn in_time<T>(result: io::Result<T>, timeout: NextTimeout) -> Result<T, Error> {
         ErrorKind::WouldBlock => Error::Timeout(timeout.reason),
         _ => error.into(),
     })
-}
-
-impl Transport for Stream {
-    fn buffers(&mut self) -> &mut dyn Buffers {
-        &mut self.1
-    }
-
-    fn transmit_output(&mut self, amount: usize, timeout: NextTimeout) -> Result<(), Error> {
-        self.0.set_write_timeout(timeout.not_zero().map(|it| *it))?;
-        in_time(self.0.write_all(&self.1.output()[..amount]), timeout)
-    }
-
-    fn await_input(&mut self, timeout: NextTimeout) -> Result<bool, Error> {
-        self.0.set_read_timeout(timeout.not_zero().map(|it| *it))?;
-        let amount = in_time(self.0.read(self.1.input_append_buf()), timeout)?;
-        self.1.input_appended(amount);
-        Ok(amount > 0)
-    }
-
-    /// Asked only before reuse, and each call has a connection of its own.
-    fn is_open(&mut self) -> bool {
-        false
-    }
 }

@@ -31,7 +31,9 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<()> {
 }
 
 fn lines(status: &Status) -> Vec<String> {
-    let (zone, challenges) = (&status.zone, &status.challenges);
+    let Status {
+        zone, challenges, ..
+    } = status;
     let mut lines = vec![
         format!("tidegate {}, {}", status.version, status.time),
         format!(
@@ -60,8 +62,10 @@ fn lines(status: &Status) -> Vec<String> {
         words::outcomes(&policy.requests).map(number)
     }));
     let notes = Vec::from_iter(status.policies.iter().flat_map(|it| notes(it, status)));
-    lines.extend((!notes.is_empty()).then(String::new));
-    lines.extend(notes);
+    if !notes.is_empty() {
+        lines.push(String::new());
+        lines.extend(notes);
+    }
     lines
 }
 
@@ -108,30 +112,30 @@ fn state(status: &Status) -> String {
 
 fn store(status: &Status) -> Option<String> {
     let StoreHealth { up, synced, .. } = *status.store.as_ref()?;
+    if up {
+        return Some("up".into());
+    }
     let lasting = synced.map(|time| format!(" for {}", words::between(time, status.time)));
-    Some(match up {
-        true => "up".into(),
-        false => format!(
-            "DOWN{}, so this node decides alone",
-            lasting.unwrap_or_default()
-        ),
-    })
+    Some(format!(
+        "DOWN{}, so this node decides alone",
+        lasting.unwrap_or_default()
+    ))
 }
 
-fn notes(policy: &Policy, status: &Status) -> impl Iterator<Item = String> + use<> {
+fn notes(policy: &Policy, status: &Status) -> Vec<String> {
     let name = &policy.name;
-    let overridden = (policy.r#override.as_ref()).map(|set| {
-        format!(
-            "{name} is overridden {}.",
-            words::override_end(set, status.time)
-        )
-    });
-    let [_, stopped @ ..] = words::outcomes(&policy.dry_run);
-    let rehearsed = (stopped != [0; 3]).then(|| {
+    let mut notes = Vec::new();
+    if let Some(set) = &policy.r#override {
+        let end = words::override_end(set, status.time);
+        notes.push(format!("{name} is overridden {end}."));
+    }
+    let [_passed, stopped @ ..] = words::outcomes(&policy.dry_run);
+    if stopped != [0; 3] {
         let [delayed, challenged, blocked] = stopped.map(number);
-        format!(
-            "{name}, as a dry run, would have delayed {delayed}, challenged {challenged} and blocked {blocked}."
-        )
-    });
-    overridden.into_iter().chain(rehearsed)
+        notes.push(format!(
+            "{name}, as a dry run, would have delayed {delayed}, challenged {challenged} and \
+             blocked {blocked}."
+        ));
+    }
+    notes
 }

@@ -7,20 +7,23 @@ use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use anyhow::Result;
-use jiff::Timestamp;
 use serde_json::json;
+use terminal_size::{Height, Width, terminal_size};
 use tidegate::show::{counted, number};
 use tidegate_engine::Mode;
-use tidegate_engine::desk::model::{Key, Policy, Status, Top};
+use tidegate_engine::desk::model::{Policy, Status, Top};
 
-use super::client::{Client, Reply, query};
+use super::client::{Client, Reply};
 use super::connection::Options;
+use super::keys::{KeyRow, key_table};
+use super::paths::query;
 use super::{Cause, status, words};
-use crate::table::Column::{Left, Right};
-use crate::table::table;
 
 /// Asking about a policy has nginx read its whole zone, so only the busiest are asked about.
 const MAX_POLICIES: usize = 8;
+
+/// Rates take two samples, so the second comes soon.
+const FIRST_PAUSE: Duration = Duration::from_millis(500);
 
 const HOME: &str = "\x1b[H";
 const CLEAR_LINE: &str = "\x1b[K";
@@ -46,31 +49,6 @@ pub struct Args {
     options: Options,
 }
 
-/// The totals at one moment.
-struct Sample {
-    taken: Instant,
-    outcomes: HashMap<String, [u64; 4]>,
-    banned: u64,
-}
-
-impl Sample {
-    fn new(status: &Status) -> Self {
-        let outcomes = |policy: &Policy| (policy.name.clone(), words::outcomes(&policy.requests));
-        Self {
-            taken: Instant::now(),
-            outcomes: status.policies.iter().map(outcomes).collect(),
-            banned: words::total(&status.range_requests, "block"),
-        }
-    }
-}
-
-/// A policy's requests since a sample, or else since nginx started.
-fn since(earlier: Option<&Sample>, policy: &Policy) -> [u64; 4] {
-    let before = earlier.and_then(|sample| sample.outcomes.get(&policy.name));
-    let now = words::outcomes(&policy.requests);
-    std::array::from_fn(|at| now[at].saturating_sub(before.map_or(0, |before| before[at])))
-}
-
 pub fn run(args: &Args, out: &mut impl Write) -> Result<()> {
     let client = Client::new(&args.options)?;
     let is_terminal =
@@ -91,62 +69,61 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<()> {
 
 /// The terminal's modes are left alone, so Ctrl-C needs no handler and leaves the keys to copy.
 fn watch(args: &Args, client: &Client, out: &mut impl Write) -> Result<()> {
-    let (mut earlier, mut shown) = (None, Vec::new());
+    let mut earlier = None;
+    let mut shown = frame(args, client, &mut earlier)?;
+    let mut pause = FIRST_PAUSE;
     loop {
-        // Rates take two samples, so the second comes soon.
-        let pause = match shown.is_empty() {
-            true => Duration::from_millis(500),
-            false => Duration::from_secs(args.interval),
-        };
+        draw(&shown, out)?;
+        thread::sleep(pause);
+        pause = Duration::from_secs(args.interval);
         match frame(args, client, &mut earlier) {
             Ok(lines) => shown = lines,
-            Err(error) if shown.is_empty() || Cause::of(&error) == Some(Cause::Token) => {
-                return Err(error);
-            }
+            Err(error) if Cause::of(&error) == Some(Cause::Token) => return Err(error),
             Err(error) => shown[0] = format!("STALE: {error}"),
         }
-        let size = terminal_size::terminal_size();
-        let (width, height) = size.map_or((80, 24), |(width, height)| (width.0, height.0));
-        let mut screen = HOME.to_owned();
-        for line in shown.iter().take(usize::from(height) - 1) {
-            screen += &format!("{CLEAR_LINE}{line:.0$}\n", width.into());
-        }
-        write!(out, "{screen}{CLEAR_BELOW}")?;
-        out.flush()?;
-        thread::sleep(pause);
     }
 }
 
-fn frame(args: &Args, client: &Client, earlier: &mut Option<Sample>) -> Result<Vec<String>> {
+fn draw(lines: &[String], out: &mut impl Write) -> io::Result<()> {
+    let (Width(width), Height(height)) = terminal_size().unwrap_or((Width(80), Height(24)));
+    let mut screen = HOME.to_owned();
+    // The last row is the cursor's, or the screen would scroll.
+    for line in lines.iter().take(usize::from(height) - 1) {
+        screen += &format!("{CLEAR_LINE}{line:.0$}\n", width.into());
+    }
+    write!(out, "{screen}{CLEAR_BELOW}")?;
+    out.flush()
+}
+
+/// The lines of one screen. Its rates are since the `last` sample, which it then replaces.
+fn frame(args: &Args, client: &Client, last: &mut Option<Sample>) -> Result<Vec<String>> {
     let status = client.get::<Status>("status")?.value;
     let sample = Sample::new(&status);
-    let rate = |requests: u64| match earlier.as_ref() {
-        Some(earlier) => {
-            let rate = requests as f64 / (sample.taken - earlier.taken).as_secs_f64();
-            format!("{}/s", number(rate.ceil() as u64))
-        }
-        None => words::NONE.into(),
-    };
-    let banned = (sample.banned).saturating_sub(earlier.as_ref().map_or(0, |it| it.banned));
-    let mut lines = vec![
-        format!(
-            "{}  {}, {} refusing {}  Ctrl-C ends",
-            status.time,
-            counted(status.holds, "hold"),
-            counted(words::total(&status.ranges, "block"), "ban"),
-            rate(banned)
-        ),
-        String::new(),
-    ];
-    let (policies, note) = choose(args, &status, earlier.as_ref());
-    let chosen = (status.policies.iter()).filter(|policy| policies.contains(&&*policy.name));
+    let earlier = last.as_ref();
+    let rate = |requests| sample.rate(requests, earlier);
+    let banned = sample
+        .banned
+        .saturating_sub(earlier.map_or(0, |it| it.banned));
+    let headline = format!(
+        "{}  {}, {} refusing {}  Ctrl-C ends",
+        status.time,
+        counted(status.holds, "hold"),
+        counted(words::total(&status.ranges, "block"), "ban"),
+        rate(banned)
+    );
+    let mut lines = vec![headline, String::new()];
+    let (policies, note) = choose(args, &status, earlier);
+    let chosen = status
+        .policies
+        .iter()
+        .filter(|policy| policies.contains(&policy.name.as_str()));
     lines.extend(status::policies(chosen, |policy| {
-        since(earlier.as_ref(), policy).map(rate)
+        since(earlier, policy).map(rate)
     }));
     lines.extend(note);
     lines.push(String::new());
     lines.extend(keys(args, &status, &ask(args, client, &policies)?));
-    *earlier = Some(sample);
+    *last = Some(sample);
     Ok(lines)
 }
 
@@ -172,7 +149,10 @@ fn choose<'a>(
 fn ask(args: &Args, client: &Client, policies: &[&str]) -> Result<Vec<Reply<Top>>> {
     let limit = args.limit.to_string();
     let path = |name| query("top", &[("policy", Some(name)), ("limit", Some(&limit))]);
-    (policies.iter().map(|&name| client.get(&path(name)))).collect()
+    policies
+        .iter()
+        .map(|&name| client.get(&path(name)))
+        .collect()
 }
 
 fn keys(args: &Args, status: &Status, tops: &[Reply<Top>]) -> Vec<String> {
@@ -180,41 +160,47 @@ fn keys(args: &Args, status: &Status, tops: &[Reply<Top>]) -> Vec<String> {
     for Reply { value: top, .. } in tops {
         let policy = status.policies.iter().find(|it| it.name == top.policy);
         let mode = policy.map_or(Mode::Enforce, |policy| policy.mode);
-        all.extend(top.keys.iter().map(|key| (&*top.policy, mode, key)));
+        all.extend(top.keys.iter().map(|key| KeyRow {
+            policy: &top.policy,
+            mode,
+            key,
+        }));
     }
-    all.sort_by_key(|(_, _, key)| Reverse(key.count.saturating_add(key.refused)));
+    all.sort_by_key(|KeyRow { key, .. }| Reverse(key.count.saturating_add(key.refused)));
     all.truncate(args.limit.into());
     key_table(all, status.time)
 }
 
-/// Keys, each with its policy's name and mode. The key comes last, so that a long one is all that
-/// a narrow terminal cuts.
-pub fn key_table<'a>(
-    keys: impl IntoIterator<Item = (&'a str, Mode, &'a Key)>,
-    now: Timestamp,
-) -> Vec<String> {
-    let row = |(policy, mode, key): (&str, Mode, &Key)| {
-        let action = match (&key.action, mode) {
-            (Some(action), Mode::Enforce) => action.clone(),
-            (Some(action), Mode::DryRun) => format!("would-{action}"),
-            _ => "pass".into(),
+/// The totals at one moment.
+struct Sample {
+    taken: Instant,
+    outcomes: HashMap<String, [u64; 4]>,
+    banned: u64,
+}
+
+impl Sample {
+    fn new(status: &Status) -> Self {
+        let outcomes = |policy: &Policy| (policy.name.clone(), words::outcomes(&policy.requests));
+        Self {
+            taken: Instant::now(),
+            outcomes: status.policies.iter().map(outcomes).collect(),
+            banned: words::total(&status.range_requests, "block"),
+        }
+    }
+
+    /// These requests as a rate, over the time since an earlier sample.
+    fn rate(&self, requests: u64, earlier: Option<&Self>) -> String {
+        let Some(earlier) = earlier else {
+            return words::NONE.into();
         };
-        [
-            policy.into(),
-            number(key.count),
-            number(key.refused),
-            action,
-            (key.until).map_or(words::NONE.into(), |end| words::between(now, end)),
-            words::key(&key.key),
-        ]
-    };
-    let columns = [
-        Left("POLICY"),
-        Right("COUNT"),
-        Right("REFUSED"),
-        Left("ACTION"),
-        Right("LEFT"),
-        Left("KEY"),
-    ];
-    table(columns, keys.into_iter().map(row))
+        let rate = requests as f64 / (self.taken - earlier.taken).as_secs_f64();
+        format!("{}/s", number(rate.ceil() as u64))
+    }
+}
+
+/// A policy's requests since a sample, or else since nginx started.
+fn since(earlier: Option<&Sample>, policy: &Policy) -> [u64; 4] {
+    let before = earlier.and_then(|sample| sample.outcomes.get(&policy.name));
+    let now = words::outcomes(&policy.requests);
+    std::array::from_fn(|at| now[at].saturating_sub(before.map_or(0, |before| before[at])))
 }

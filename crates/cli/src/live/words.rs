@@ -5,16 +5,19 @@ use tidegate::show;
 use tidegate_engine::Mode;
 use tidegate_engine::desk::model::{Override, Range, Totals};
 
+use super::ascii;
+
 /// Stands for a cell without a value, so that `awk` counts the columns right.
 pub const NONE: &str = "-";
-
-pub fn printable(text: &str) -> String {
-    show::printable(text.as_bytes(), 2000)
-}
 
 /// An empty key is a key too.
 pub fn key(text: &str) -> String {
     if text.is_empty() { "''" } else { text }.into()
+}
+
+/// A target as the user gave it, who may have pasted a client's text.
+pub fn target(text: &str) -> String {
+    key(&ascii::text(text))
 }
 
 /// The time between two moments, as nginx would read it.
@@ -57,6 +60,13 @@ pub fn participle(action: &str) -> &str {
 pub fn range(range: &Range, now: Timestamp) -> String {
     let (ip, action) = (range.ip, participle(range.action.name()));
     format!("{ip} is {action} {}", until(range.until, now))
+}
+
+/// The one that decides: an allowance comes before a ban, and then the one that ends last.
+pub fn ruling_range(ranges: &[Range]) -> Option<&Range> {
+    ranges
+        .iter()
+        .max_by_key(|range| (range.action, range.until))
 }
 
 pub fn total(totals: &Totals, action: &str) -> u64 {

@@ -16,11 +16,12 @@ use std::fs::{self, File};
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use tidegate::conf::Conf;
 use tidegate::logs::{self, Logs, Summary};
 use tidegate::show;
 
+use crate::output::check_loses_nothing;
 use plan::LeftOut;
 use record::Record;
 use timeline::Timeline;
@@ -92,19 +93,9 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<()> {
 
 /// Finds out before a long run, and before an input is lost.
 fn check_writable(page: &Path, args: &Args) -> Result<()> {
-    if let Ok(page) = page.canonicalize() {
-        let mut inputs = args.logs.paths().iter().chain([&args.conf]);
-        ensure!(
-            !inputs.any(|input| input.canonicalize().is_ok_and(|input| input == page)),
-            "this file is an input, and the page would replace it"
-        );
-        // `--html *.log` takes the first log for the page's name.
-        let name = page.file_name().unwrap_or_default().to_string_lossy();
-        ensure!(
-            name.contains(".htm") || !name.contains("log"),
-            "this looks like a log, and the page would replace it"
-        );
-    }
+    let inputs = args.logs.paths().iter().chain([&args.conf]);
+    let is_log_name = |name: &str| name.contains("log") && !name.contains(".htm");
+    check_loses_nothing(page, "page", inputs, is_log_name)?;
     File::options().append(true).create(true).open(page)?;
     Ok(())
 }

@@ -1,0 +1,47 @@
+//! The table of keys that `top` and `explain` show.
+
+use jiff::Timestamp;
+use tidegate::show::number;
+use tidegate_engine::Mode;
+use tidegate_engine::desk::model::Key;
+
+use super::words;
+use crate::table::Column::{Left, Right};
+use crate::table::table;
+
+/// A key, with its policy's name and mode.
+pub struct KeyRow<'a> {
+    pub policy: &'a str,
+    pub mode: Mode,
+    pub key: &'a Key,
+}
+
+/// The key comes last, so that a long one is all that a narrow terminal cuts.
+pub fn key_table<'a>(rows: impl IntoIterator<Item = KeyRow<'a>>, now: Timestamp) -> Vec<String> {
+    let columns = [
+        Left("POLICY"),
+        Right("COUNT"),
+        Right("REFUSED"),
+        Left("ACTION"),
+        Right("LEFT"),
+        Left("KEY"),
+    ];
+    table(columns, rows.into_iter().map(|row| cells(row, now)))
+}
+
+fn cells(KeyRow { policy, mode, key }: KeyRow<'_>, now: Timestamp) -> [String; 6] {
+    let action = match (&key.action, mode) {
+        (Some(action), Mode::Enforce) => action.clone(),
+        (Some(action), Mode::DryRun) => format!("would-{action}"),
+        _ => "pass".into(),
+    };
+    [
+        policy.into(),
+        number(key.count),
+        number(key.refused),
+        action,
+        key.until
+            .map_or(words::NONE.into(), |end| words::between(now, end)),
+        words::key(&key.key),
+    ]
+}
