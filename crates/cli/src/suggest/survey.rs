@@ -7,9 +7,9 @@ use tidegate::conf::{Conf, Line};
 use tidegate::logs::{Entry, Logs, Summary};
 use tidegate::simulator::{Outcome, Simulator};
 use tidegate::sketch::{Busiest, Maxima, id};
-use tidegate_engine::Request;
 use tidegate_engine::config::DEFAULT_ZONE_SIZE;
 use tidegate_engine::time::Millis;
+use tidegate_engine::{Ending, Request};
 
 /// The extensions of what a page loads by the dozen.
 pub const ASSETS: &str = "css js mjs map png jpg jpeg gif svg ico webp avif woff woff2 ttf";
@@ -94,7 +94,7 @@ impl Survey {
             ..Endpoint::default()
         });
         record.requests += 1;
-        record.failures += u64::from(entry.status >= Some(400));
+        record.failures += u64::from(matches!(entry.ending(), Ending::Answered(400..)));
         if outcome.count > record.peak {
             record.peak = outcome.count;
             record.peak_time = entry.time;

@@ -79,6 +79,16 @@ fn a_hammered_endpoint_gets_a_policy_that_spares_its_users() {
 }
 
 #[test]
+fn a_client_that_left_was_not_answered_with_an_error() {
+    let logins = |status| line("192.0.2.1", 0, "POST /login", status, "-").repeat(100);
+    let conf = suggest(&(customers() + &logins(401) + &logins(499)));
+    assert_has(
+        &conf,
+        "had 200 requests, 50.0% of them answered with an error",
+    );
+}
+
+#[test]
 fn a_hostile_path_is_matched_exactly_and_adds_no_directive() {
     let long = format!("/{}", "%ff".repeat(3000));
     for path in [
