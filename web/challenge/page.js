@@ -21,7 +21,7 @@ const TEXT = {
       "The check did not finish",
       "Check your connection and try again. If this keeps happening, tell the site’s owner.",
     ],
-    buttons: ["Try again", "Back to the form"],
+    buttons: { retry: "Try again", back: "Back to the form" },
   },
   zh: {
     working: ["正在验证您的浏览器", "此验证用于拦截自动程序，只需片刻，无需任何操作。"],
@@ -31,7 +31,7 @@ const TEXT = {
     cookies: ["需要启用 Cookie", "本站用一个 Cookie 记住验证结果。请允许本站使用 Cookie，然后重试。"],
     busy: ["尝试次数过多", "请等待一分钟后重试。"],
     failed: ["验证未能完成", "请检查网络后重试。如果问题持续出现，请联系网站管理员。"],
-    buttons: ["重试", "返回表单"],
+    buttons: { retry: "重试", back: "返回表单" },
   },
 };
 /** @typedef {Exclude<keyof typeof TEXT.en, "buttons">} State */
@@ -56,9 +56,10 @@ progress.value = 0;
 const widget = add(root, "div");
 widget.className = "widget";
 const button = add(root, "button");
-button.textContent = text.buttons[+isForm];
+button.textContent = isForm ? text.buttons.back : text.buttons.retry;
 // Reloading would send a form again unasked.
-button.onclick = () => (isForm ? (history.length > 1 ? history.back() : close()) : location.reload());
+const goBack = () => (history.length > 1 ? history.back() : close());
+button.onclick = isForm ? goBack : () => location.reload();
 
 /** @param {State} state */
 function show(state) {

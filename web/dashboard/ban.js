@@ -61,7 +61,7 @@ policy.addEventListener("change", offerActions);
 onSubmit(form, async () => {
   const text = target.value.trim();
   const question = `${text} is a large part of the internet. Really ${action.value} it?`;
-  if (!policy.value && isWide(text) && !confirm(question)) return "";
+  if (!policy.value && isWide(text) && !confirm(question)) return;
   const added = await api.hold({ ...api.target(policy.value, text), action: action.value, for: length.value.trim() });
   const by = added.policy ? ` by ${added.policy}` : "";
   const done = `${keyText(added.key)} is ${participle(added.action)}${by} for ${left(added.until)}`;

@@ -1,5 +1,8 @@
 // Building and updating the page. Strings only ever become text nodes.
 
+/** Milliseconds after the pointer has moved, for which a click is expected. */
+const AIM = 2000;
+
 /** @type {<T extends Element>(selector: string, kind: new () => T, within?: ParentNode) => T} */
 export function find(selector, kind, within = document) {
   const found = within.querySelector(selector);
@@ -57,7 +60,8 @@ export function list(parent, identify, create) {
   /** @type {Map<string, ReturnType<typeof create>>} */
   let rows = new Map();
   return (items) => {
-    const [old, focused] = [rows, document.activeElement];
+    const old = rows;
+    const focused = document.activeElement;
     rows = new Map();
     for (const item of items) {
       const row = old.get(identify(item)) ?? create(item);
@@ -78,26 +82,30 @@ export function list(parent, identify, create) {
  */
 export function aiming(element) {
   let until = 0;
-  element.addEventListener("pointermove", () => (until = performance.now() + 2000));
+  element.addEventListener("pointermove", () => (until = performance.now() + AIM));
   for (const type of ["pointerleave", "click"]) element.addEventListener(type, () => (until = 0));
   return () => performance.now() < until;
 }
 
+/** @param {unknown} error */
+export const messageOf = (error) => (error instanceof Error ? error.message : `${error}`);
+
 /**
- * Does what an operator asked for, and says in the panel how it went.
- * @type {(panel: Element, work: () => Promise<string>) => Promise<void>}
+ * Does what an operator asked for, and says in the panel how it went: with the text that `work` gives, if any.
+ * @type {(panel: Element, work: () => Promise<unknown>) => Promise<void>}
  */
 export async function attempt(panel, work) {
   const outcome = part(".outcome", panel);
   write(outcome, "");
   try {
-    write(outcome, await work(), "outcome");
+    const result = await work();
+    write(outcome, typeof result === "string" ? result : "", "outcome");
   } catch (error) {
-    write(outcome, error instanceof Error ? error.message : `${error}`, "outcome failed");
+    write(outcome, messageOf(error), "outcome failed");
   }
 }
 
-/** @type {(form: HTMLFormElement, work: () => Promise<string>) => void} */
+/** @type {(form: HTMLFormElement, work: () => Promise<unknown>) => void} */
 export function onSubmit(form, work) {
   form.addEventListener("submit", (event) => {
     event.preventDefault();

@@ -3,10 +3,11 @@
 import * as api from "./api.js";
 import * as ban from "./ban.js";
 import { attempt, button, find, make, onSubmit, part, write } from "./dom.js";
-import { clock, counted, keyText, left, MODES, number, participle } from "./format.js";
+import { clock, counted, keyText, left, number, participle, withMode } from "./format.js";
 
 /** @import { Explanation, Range, Standing, Target } from "./model.d.ts" */
 
+/** The actions that stop a client, from the mildest up. */
 const SEVERITY = ["delay", "challenge", "captcha", "block", "drop"];
 
 const form = find("#ask", HTMLFormElement);
@@ -56,7 +57,7 @@ function details({ policy, mode, key, count, refused, manual, steps, events }) {
   return make(
     "section",
     "",
-    make("h3", "", `${policy}${mode === "enforce" ? "" : ` (${MODES[mode]})`} `, make("code", "", keyText(key))),
+    make("h3", "", `${withMode(policy, mode)} `, make("code", "", keyText(key))),
     make("p", "", `${number(count)} counted, ${number(refused)} refused${manual ? ", held by hand" : ""}`),
     make("ul", "", ...rungs),
     make("p", "soft", history.join(" · ")),
@@ -83,7 +84,6 @@ async function explain(target) {
     ...keys.map(details),
   );
   if (!dialog.open) dialog.showModal();
-  return "";
 }
 
 /**
@@ -99,7 +99,8 @@ export function keyButton(panel, policy, key) {
 /** @param {Target} target */
 export async function release(target) {
   const { released, cleared, ranges } = await api.release(target);
-  const [name, range] = [nameOf(target), ruling(ranges)];
+  const name = nameOf(target);
+  const range = ruling(ranges);
   if (dialog.open) await explain(target);
   if (range?.action === "block") {
     throw new Error(`${name} is still blocked by the ban on ${range.ip}. Release that range, or allow this address.`);

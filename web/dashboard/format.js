@@ -1,6 +1,6 @@
 // The API's values as people read them.
 
-/** @import { Totals } from "./model.d.ts" */
+/** @import { Mode, Totals } from "./model.d.ts" */
 
 /** What became of a request, from the bottom of a chart up. The first action gives the colour. */
 export const OUTCOMES = [
@@ -39,6 +39,18 @@ export const sum = (values) => values.reduce((total, value) => total + value, 0)
 
 /** @param {Totals} totals */
 export const outcomes = (totals) => OUTCOMES.map(({ actions }) => sum(actions.map((action) => totals[action] ?? 0)));
+
+/**
+ * Per second, from two totals. A restart sets those back.
+ * @type {(before: number, after: number, milliseconds: number) => number}
+ */
+export const rate = (before, after, milliseconds) => Math.max(0, (1000 * (after - before)) / milliseconds);
+
+/**
+ * A policy's name, and its mode if that is not the usual one.
+ * @type {(name: string, mode: Mode) => string}
+ */
+export const withMode = (name, mode) => (mode === "enforce" ? name : `${name} (${MODES[mode]})`);
 
 /** @param {string} action */
 export const participle = (action) => PARTICIPLES[action] ?? action;

@@ -8,23 +8,29 @@ import { left } from "./format.js";
 /** @import { Hold } from "./model.d.ts" */
 
 const PAGE = 10;
+/** Milliseconds. Each search reads the whole zone, so it waits for a pause in the typing. */
+const TYPING_PAUSE = 200;
 
 const panel = part("#holds");
 const search = find("#holds-search", HTMLInputElement);
 const policy = find("#holds-policy", HTMLSelectElement);
-const [back, forward] = ["#holds-back", "#holds-next"].map((id) => find(id, HTMLButtonElement));
+const back = find("#holds-back", HTMLButtonElement);
+const forward = find("#holds-next", HTMLButtonElement);
 const isAiming = aiming(part("#hold-rows"));
 
 /** The cursors of the pages up to this one, and of the next. */
 let cursors = [""];
 let next = "";
+/** Numbers the calls, so that a slow answer does not replace a newer one. */
 let asked = 0;
 
 const show = list(
   part("#hold-rows"),
   (/** @type {Hold} */ hold) => `${hold.policy ?? ""} ${hold.key}`,
   (hold) => {
-    const [origin, action, time] = [make("span", "soft origin"), make("span"), make("span", "count")];
+    const origin = make("span", "soft");
+    const action = make("span");
+    const time = make("span", "count");
     const free = button("Release", "", () => attempt(panel, () => release(api.target(hold.policy, hold.key))));
     return {
       element: make("li", "", keyButton(panel, hold.policy, hold.key), origin, time, action, free),
@@ -51,22 +57,23 @@ export async function refresh() {
   next = page.next ?? "";
   part("#hold-rows").dataset.empty = query.search || query.policy ? "No hold matches." : "No holds.";
   show(page.holds);
-  [back.disabled, forward.disabled] = [cursors.length === 1, !next];
+  back.disabled = cursors.length === 1;
+  forward.disabled = !next;
   write(part("#holds-page"), `Page ${cursors.length}`);
 }
 
 /** @param {string[]} pages */
 function turnTo(pages) {
-  [cursors, next] = [pages, ""];
+  cursors = pages;
+  next = "";
   back.disabled = forward.disabled = true;
-  attempt(panel, () => refresh().then(() => ""));
+  attempt(panel, refresh);
 }
 
-// Each search reads the whole zone, so it waits for a pause in the typing.
 let typing = 0;
 search.addEventListener("input", () => {
   clearTimeout(typing);
-  typing = setTimeout(() => turnTo([""]), 200);
+  typing = setTimeout(() => turnTo([""]), TYPING_PAUSE);
 });
 policy.addEventListener("change", () => turnTo([""]));
 back.addEventListener("click", () => turnTo(cursors.slice(0, -1)));

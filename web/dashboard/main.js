@@ -2,7 +2,7 @@
 
 import * as api from "./api.js";
 import * as ban from "./ban.js";
-import { find, offer, onSubmit, part, write } from "./dom.js";
+import { find, messageOf, offer, onSubmit, part, write } from "./dom.js";
 import { clock, setClock } from "./format.js";
 import * as holds from "./holds.js";
 import * as policies from "./policies.js";
@@ -39,7 +39,8 @@ function offerPolicies(names) {
 function show(status) {
   const time = performance.now();
   setClock(status.time);
-  [gate.hidden, part("#console").hidden] = [true, false];
+  gate.hidden = true;
+  part("#console").hidden = false;
   write(part("#host"), `${location.host} · ${status.version}`);
   write(part("#pulse"), `Live, ${clock(status.time)}`, "dot allow");
   offerPolicies(status.policies.map(({ name }) => name));
@@ -59,7 +60,8 @@ async function showChosen() {
 function askForToken(reason) {
   api.setToken("");
   find("#explanation", HTMLDialogElement).close();
-  [gate.hidden, part("#console").hidden] = [false, true];
+  gate.hidden = false;
+  part("#console").hidden = true;
   write(part(".outcome", gate), reason, "outcome failed");
   tokenField.focus();
 }
@@ -76,7 +78,7 @@ async function round() {
     ].join("");
     write(part("#trouble"), troubles && `${troubles}nginx’s error log has the cause.`);
   } catch (error) {
-    const message = error instanceof Error ? error.message : `${error}`;
+    const message = messageOf(error);
     if (error instanceof api.WrongToken) return askForToken(message);
     if (part("#console").hidden) gate.hidden = false;
     write(part(".outcome", gate), message, "outcome failed");
@@ -94,7 +96,6 @@ onSubmit(gate, async () => {
   api.setToken(tokenField.value.trim());
   gate.reset();
   hurry();
-  return "";
 });
 
 part("#leave").addEventListener("click", () => {

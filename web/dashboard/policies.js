@@ -2,7 +2,7 @@
 
 import { chart, SPAN } from "./chart.js";
 import { aiming, find, list, make, part, write } from "./dom.js";
-import { counted, duration, MODES, number, OUTCOMES, outcomes, short, sum } from "./format.js";
+import { counted, duration, MODES, number, OUTCOMES, outcomes, rate, short, sum } from "./format.js";
 import { figures } from "./summary.js";
 
 /** @import { Sample } from "./chart.js" */
@@ -10,6 +10,8 @@ import { figures } from "./summary.js";
 /** @typedef {{ policy: Policy, time: number, samples: Sample[] }} Track */
 
 const MAX_CARDS = 12;
+/** Half a minute of readings. */
+const RECENT_SAMPLES = 15;
 
 /** @type {Map<string, Track>} */
 let tracks = new Map();
@@ -17,7 +19,7 @@ let tracks = new Map();
 let busiestAtFirst = "";
 
 const search = find("#policy-search", HTMLInputElement);
-const large = chart(true);
+const large = chart({ hasAxes: true });
 const showRates = figures(part("#rates"));
 const isAiming = aiming(part("#cards"));
 part("#chart").append(large.element);
@@ -35,7 +37,7 @@ const latest = ({ samples }) => samples.at(-1)?.rates;
 function ranked(some) {
   const scored = some.map((track) => ({
     track,
-    lately: sum(track.samples.slice(-15).map(({ rates }) => sum(rates))),
+    lately: sum(track.samples.slice(-RECENT_SAMPLES).map(({ rates }) => sum(rates))),
     ever: sum(outcomes(track.policy.requests)),
   }));
   return scored.sort((a, b) => b.lately - a.lately || b.ever - a.ever).map(({ track }) => track);
@@ -44,14 +46,16 @@ function ranked(some) {
 /** @type {(element: Element, policy: Policy) => void} */
 function writeBadge(element, { mode, scale, override }) {
   const text = MODES[mode] + (scale === 1 ? "" : ` ×${+scale.toPrecision(3)}`);
-  write(element, text, `badge ${override ? "delay" : mode === "enforce" ? "pass" : "idle"}`);
+  const usualColour = mode === "enforce" ? "pass" : "idle";
+  write(element, text, `badge ${override ? "delay" : usualColour}`);
 }
 
 const showCards = list(
   part("#cards"),
   (/** @type {Track} */ track) => track.policy.name,
   ({ policy: { name } }) => {
-    const [badge, small] = [make("span"), chart(false)];
+    const badge = make("span");
+    const small = chart({ hasAxes: false });
     const rates = OUTCOMES.map(({ label, actions }) =>
       Object.assign(make("span", `dot ${actions[0]}`), { title: label }),
     );
@@ -63,7 +67,7 @@ const showCards = list(
       update(track) {
         writeBadge(badge, track.policy);
         small.draw(track.samples);
-        for (const [index, rate] of rates.entries()) write(rate, short(latest(track)?.[index] ?? 0));
+        for (const [index, label] of rates.entries()) write(label, short(latest(track)?.[index] ?? 0));
         element.ariaCurrent = `${track.policy === chosen()}`;
       },
     };
@@ -98,7 +102,9 @@ function drawChosen(track) {
   write(part("#focus-name"), policy.name);
   writeBadge(part("#focus-badge"), policy);
   write(part("#ladder"), `${steps.join(", ")} ${policy.counts} in ${duration(policy.window)}`);
-  const [rates, totals, rehearsed] = [latest(track), outcomes(policy.requests), outcomes(policy.dry_run)];
+  const rates = latest(track);
+  const totals = outcomes(policy.requests);
+  const rehearsed = outcomes(policy.dry_run);
   showRates(
     OUTCOMES.map(({ label, actions }, index) => ({
       label,
@@ -129,9 +135,8 @@ export function update(policies, time) {
     const samples = before?.samples.filter(({ end }) => end > time - SPAN) ?? [];
     if (before) {
       const totals = outcomes(before.policy.requests);
-      const rates = outcomes(policy.requests).map((total, at) => (1000 * (total - totals[at])) / (time - before.time));
-      // A restart sets the totals back.
-      samples.push({ start: before.time, end: time, rates: rates.map((rate) => Math.max(rate, 0)) });
+      const rates = outcomes(policy.requests).map((total, at) => rate(totals[at], total, time - before.time));
+      samples.push({ start: before.time, end: time, rates });
     }
     tracks.set(policy.name, { policy, time, samples });
   }

@@ -1,18 +1,19 @@
 // The row of figures about the whole server.
 
 import { list, make, part, write } from "./dom.js";
-import { counted, number, short } from "./format.js";
+import { counted, number, rate, short } from "./format.js";
 
 /** @import { Status } from "./model.d.ts" */
-/** @typedef {{ label: string, value: string, note: string }} Figure */
+/** @typedef {{ label: string, className: string, value: string, note: string }} Figure */
 
-/** @type {(parent: Element) => (figures: (Figure & { className: string })[]) => void} */
+/** @type {(parent: Element) => (figures: Figure[]) => void} */
 export const figures = (parent) =>
   list(
     parent,
-    (/** @type {Figure & { className: string }} */ figure) => figure.label,
+    (/** @type {Figure} */ figure) => figure.label,
     ({ label, className }) => {
-      const [value, note] = [make("dd", "value"), make("dd", "soft")];
+      const value = make("dd", "value");
+      const note = make("dd", "soft");
       return {
         element: make("div", className, make("dt", "", label), value, note),
         update(figure) {
@@ -31,7 +32,7 @@ let earlier;
 /** @type {(status: Status, time: number) => void} */
 export function update({ zone, holds, ranges, range_requests, challenges, state }, time) {
   const refused = range_requests.block ?? 0;
-  const rate = earlier ? Math.max(0, (1000 * (refused - earlier.refused)) / (time - earlier.time)) : 0;
+  const refusing = earlier ? rate(earlier.refused, refused, time - earlier.time) : 0;
   earlier = { time, refused };
   const kept = state ? "kept across restarts" : "lost at a restart";
   const evicted = zone.evicted_holds ? `, ${counted(zone.evicted_holds, "hold")} evicted` : "";
@@ -40,7 +41,7 @@ export function update({ zone, holds, ranges, range_requests, challenges, state 
     {
       label: "Ranges banned",
       value: number(ranges.block ?? 0),
-      note: `${short(rate)}/s refused, ${number(ranges.allow ?? 0)} allowed`,
+      note: `${short(refusing)}/s refused, ${number(ranges.allow ?? 0)} allowed`,
     },
     { label: "Challenges solved", value: number(challenges.solved), note: `of ${number(challenges.issued)} issued` },
     {

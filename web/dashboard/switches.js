@@ -21,8 +21,11 @@ export function update(policy) {
   const { override } = policy;
   const current = JSON.stringify([policy.name, policy.mode, override?.scale, Boolean(override)]);
   if (current !== source) {
-    [name, source] = [policy.name, current];
-    [mode.value, scale.value, length.value] = [policy.mode, `${override?.scale ?? ""}`, ""];
+    name = policy.name;
+    source = current;
+    mode.value = policy.mode;
+    scale.value = `${override?.scale ?? ""}`;
+    length.value = "";
     write(part(".outcome", form), "");
   }
   undo.disabled = !override;
@@ -34,7 +37,6 @@ export function update(policy) {
 onSubmit(form, async () => {
   const factor = scale.value ? scale.valueAsNumber : undefined;
   await api.override(name, { mode: mode.value, scale: factor, for: length.value.trim() || undefined });
-  return "";
 });
 
-undo.addEventListener("click", () => attempt(form, () => api.override(name).then(() => "")));
+undo.addEventListener("click", () => attempt(form, () => api.override(name)));

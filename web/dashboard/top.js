@@ -4,7 +4,7 @@ import * as api from "./api.js";
 import * as ban from "./ban.js";
 import { aiming, button, list, make, part, write } from "./dom.js";
 import { keyButton } from "./explain.js";
-import { MODES, number } from "./format.js";
+import { number, withMode } from "./format.js";
 
 /** @import { Key, Policy } from "./model.d.ts" */
 
@@ -16,7 +16,8 @@ const show = list(
   part("#top-keys"),
   (/** @type {Key & { policy: string, share: number }} */ item) => `${item.policy} ${item.key}`,
   ({ policy, key }) => {
-    const [count, action] = [make("span", "count"), make("span")];
+    const count = make("span", "count");
+    const action = make("span");
     const order = button("Ban…", "", () => ban.prepare({ policy, key }));
     const element = make("li", "", keyButton(part("#ask"), policy, key), count, action, order);
     return {
@@ -33,6 +34,7 @@ const show = list(
   },
 );
 
+/** Numbers the calls, so that a slow answer does not replace a newer one. */
 let asked = 0;
 
 /** @param {Policy} chosen */
@@ -41,6 +43,6 @@ export async function refresh({ name: policy, mode }) {
   const { keys } = await api.top(policy, ROWS);
   if (turn !== asked || isAiming()) return;
   const most = Math.max(1, ...keys.map(({ count, refused }) => count + refused));
-  write(part("#top-policy"), `${policy}${mode === "enforce" ? "" : ` (${MODES[mode]})`}: counted + refused`);
+  write(part("#top-policy"), `${withMode(policy, mode)}: counted + refused`);
   show(keys.map((key) => ({ ...key, policy, share: (key.count + key.refused) / most })));
 }
