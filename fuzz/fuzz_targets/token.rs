@@ -6,8 +6,8 @@ use std::net::IpAddr;
 use std::sync::LazyLock;
 
 use libfuzzer_sys::fuzz_target;
-use tidegate_engine::challenge::{Answer, Gate, Refusal, Ruling, Settings, Ticket};
 use tidegate_engine::Request;
+use tidegate_engine::challenge::{Answer, Gate, Refusal, Ruling, Settings, Ticket};
 
 /// Sends these bytes as every header but User-Agent.
 struct Visitor<'a>(&'a [u8]);

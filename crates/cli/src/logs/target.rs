@@ -22,7 +22,9 @@ pub fn request_line(line: &[u8]) -> Option<(Range<usize>, Range<usize>)> {
     let start = line.len() - rest.len();
     let has_both = !method.is_empty() && !target.is_empty();
     // A fold has no early exit, so the compiler tests many bytes at once.
-    let has_controls = (target.iter()).fold(false, |any, byte| any | byte.is_ascii_control());
+    let has_controls = target
+        .iter()
+        .fold(false, |any, byte| any | byte.is_ascii_control());
     (has_both && known_version && method.iter().all(in_method) && !has_controls)
         .then(|| (0..method.len(), start..start + target.len()))
 }

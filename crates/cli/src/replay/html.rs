@@ -36,7 +36,9 @@ pub fn page(report: &Report) -> String {
                 }
                 (figures(report))
                 @for policy in &report.left_out {
-                    p .warning { strong { (policy.name) } " was not replayed: " (policy.obstacle.reason) "." }
+                    p .warning {
+                        strong { (policy.name) } " was not replayed: " (policy.obstacle.reason) "."
+                    }
                 }
                 section {
                     h2 { "All traffic" }
@@ -117,7 +119,9 @@ fn logs(summary: &Summary) -> Markup {
         section {
             h2 { "Logs" }
             ul {
-                @for (log, format) in &summary.logs { li { code { (log) } ", in the format " (format) } }
+                @for (log, format) in &summary.logs {
+                    li { code { (log) } ", in the format " (format) }
+                }
                 @for remark in summary.remarks() { li { (remark) } }
             }
             @for line in &summary.examples {
