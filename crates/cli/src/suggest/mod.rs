@@ -2,6 +2,8 @@
 
 mod fit;
 mod print;
+mod proxies;
+mod spell;
 mod survey;
 
 use std::io::{BufWriter, Write};
@@ -25,30 +27,22 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, out: &mut impl Write) -> Result<()> {
-    let conf = args
-        .conf
-        .as_deref()
-        .map(Conf::read_without_model)
-        .transpose()?;
-    let logs = Logs::open(&args.logs, &conf.unwrap_or_default().formats, &[])?;
-    for (name, format) in logs.formats() {
-        if let Some(variable) = ["ip", "path", "method"]
-            .iter()
-            .find_map(|field| format.lacks(field))
-        {
+    let conf = Conf::read_without_model(args.conf.as_deref())?;
+    let logs = Logs::open(&args.logs, &conf.formats, &[])?;
+    for field in ["ip", "path", "method"] {
+        if let Some((log, variable)) = logs.lacking(field) {
             bail!(
-                "{name} has no {variable}, and suggest needs each request's address, method and path"
+                "{log} has no {variable}, and suggest needs each request's address, method and path"
             );
         }
     }
-    let mut survey = Survey::new()?;
-    let summary = logs.read(|entry| survey.take(entry))?;
+    let (survey, summary) = Survey::read(logs)?;
     let fit = Fit::new(&survey, summary.requests);
     ensure!(
         fit.pages.is_some() || fit.assets.is_some(),
         "the logs have no HTTP request from an IP address"
     );
     let mut out = BufWriter::new(out);
-    (print::configuration(&fit, &summary, &mut out).and_then(|()| out.flush()))
-        .context("standard output")
+    print::configuration(&fit, &summary, &mut out).context("standard output")?;
+    out.flush().context("standard output")
 }
