@@ -42,6 +42,7 @@ pub use meters::{Block, Meters, Occasion};
 pub use policy::{Action, Mode, Page, Policy, Step};
 pub use request::{Fingerprint, HeldPass, Measure, Request, VariableId};
 pub use roster::{PolicyIndex, Roster, Rules, Seed};
+pub use scale::Scale;
 pub use shortlist::Shortlists;
 pub use table::{Alone, Board, Host, Locked, Outpost, Usage, Zone};
 pub use tally::{Ending, Tab};

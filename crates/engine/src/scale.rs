@@ -7,12 +7,12 @@ use crate::time::Millis;
 
 /// A positive factor, in millionths so that 1.1 times 10 rounds up to 11 and not to 12.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Scale(u64);
+pub struct Scale(u64);
 
 impl Scale {
     const MILLION: u64 = 1_000_000;
-    pub const ONE: Self = Self(Self::MILLION);
-    pub const RANGE: std::ops::RangeInclusive<f64> = 0.000_001..=1_000_000.0;
+    pub(crate) const ONE: Self = Self(Self::MILLION);
+    pub(crate) const RANGE: std::ops::RangeInclusive<f64> = 0.000_001..=1_000_000.0;
 
     /// The nearest within the range.
     pub fn new(factor: f64) -> Self {
@@ -20,22 +20,27 @@ impl Scale {
         Self(millionths.clamp(1, Self::MILLION * Self::MILLION))
     }
 
-    pub fn get(self) -> f64 {
+    pub(crate) fn get(self) -> f64 {
         self.0 as f64 / Self::MILLION as f64
     }
 
-    pub fn times(self, other: Self) -> Self {
+    pub(crate) fn times(self, other: Self) -> Self {
         Self::new(self.get() * other.get())
     }
 
     /// A threshold under this factor, rounded up.
+    pub fn of(self, threshold: u64) -> u64 {
+        let scaled = (u128::from(threshold) * u128::from(self.0)).div_ceil(Self::MILLION.into());
+        scaled.try_into().unwrap_or(u64::MAX)
+    }
+
+    /// The same, in the table's units.
     #[inline(always)]
-    pub fn apply(self, threshold: u32) -> u32 {
+    pub(crate) fn apply(self, threshold: u32) -> u32 {
         if self == Self::ONE {
             return threshold;
         }
-        let scaled = (u64::from(threshold) * self.0).div_ceil(Self::MILLION);
-        scaled.try_into().unwrap_or(u32::MAX)
+        self.of(threshold.into()).try_into().unwrap_or(u32::MAX)
     }
 }
 

@@ -201,11 +201,13 @@ impl Reader {
         if self.model == ModelFile::Ignore {
             features.remove(&Feature::Score);
         }
-        if let Err(mistake) = self.catalogue.check(features) {
-            return Err(match mistake.place.clone() {
-                Some(place) => placed(mistake, &place),
-                None => mistake.into(),
-            });
+        let checked = self.catalogue.check(features);
+        let warnings = checked.map_err(|mistake| match mistake.place.clone() {
+            Some(place) => placed(mistake, &place),
+            None => mistake.into(),
+        })?;
+        for (warning, place) in warnings {
+            show::note(format!("{place}: {warning}"));
         }
         self.conf.rules = self.catalogue.into_rules();
         Ok(self.conf)

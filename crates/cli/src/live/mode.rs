@@ -6,9 +6,9 @@ use anyhow::Result;
 use clap::ArgGroup;
 use jiff::Timestamp;
 use tidegate::show;
-use tidegate_engine::Mode;
 use tidegate_engine::desk::model::{Duration, NewOverride, Policy};
 use tidegate_engine::time::SECOND;
+use tidegate_engine::{Mode, Scale};
 use ureq::http::Method;
 
 use super::client::Client;
@@ -89,17 +89,11 @@ fn lines(policy: &Policy, now: Timestamp) -> Vec<String> {
     let window = show::duration((policy.window * SECOND as f64) as u64);
     let mut lines = vec![format!("{name}: {mode}, scale {scale}, {origin}")];
     for step in &policy.steps {
-        let over = show::number(scaled(step.over, *scale));
+        let over = show::number(Scale::new(*scale).of(step.over));
         lines.push(format!(
             "  over {over} {counts} in {window}: {}",
             step.action
         ));
     }
     lines
-}
-
-/// In whole millionths, rounded up, as the module does it.
-fn scaled(threshold: u64, scale: f64) -> u64 {
-    let millionths = (scale * 1e6).round() as u128;
-    (u128::from(threshold) * millionths).div_ceil(1_000_000) as u64
 }

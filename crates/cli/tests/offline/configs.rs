@@ -89,6 +89,14 @@ fn a_file_that_nginx_cannot_read_gets_one_note() {
 }
 
 #[test]
+fn a_warning_that_takes_the_whole_configuration_gets_a_note() {
+    let conf =
+        "tidegate_reputation;\ntidegate_policy p { key path; over 2 block for=1h escalate=2; }";
+    let notes = notes(&Site::new(conf, gets(0..4)), "replay");
+    assert_has(&notes, "nginx.conf:2: \"escalate=\" has no effect");
+}
+
+#[test]
 fn a_value_that_is_unlikely_to_match_gets_one_note() {
     let conf = "tidegate_policy p {\n match path = /a?b; over 2 block; }";
     let notes = notes(&Site::new(conf, gets(0..4)), "replay");
