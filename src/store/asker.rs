@@ -29,7 +29,7 @@ pub type Answer = (u64, Option<String>);
 /// Runs until the worker's end of `errands` has gone.
 pub fn run(mut link: Link, errands: &Receiver<Errand>, answers: &Sender<Answer>, bell: &Bell) {
     // So that the first request finds a connection.
-    link.run(&[call(0, &[])]);
+    link.run(&[call(0, &[])]).for_each(drop);
     let mut kept = Vec::new();
     loop {
         let first = match kept.is_empty() {
@@ -39,35 +39,42 @@ pub fn run(mut link: Link, errands: &Receiver<Errand>, answers: &Sender<Answer>,
         if matches!(first, Err(RecvTimeoutError::Disconnected)) {
             return;
         }
+        let waiting = errands.try_iter().take(QUEUE);
         let mut parts = BTreeMap::<u8, Vec<Errand>>::new();
-        for errand in kept
-            .drain(..)
-            .chain(first)
-            .chain(errands.try_iter().take(QUEUE))
-        {
+        for errand in kept.into_iter().chain(first).chain(waiting) {
             match errand.question {
                 Some((number, end)) if end <= Instant::now() => _ = answers.send((number, None)),
                 _ => parts.entry(errand.part).or_default().push(errand),
             }
         }
-        let batches =
-            (parts.iter()).flat_map(|(&part, all)| all.chunks(BATCH).map(move |some| (part, some)));
-        let (calls, sizes): (Vec<_>, Vec<_>) = batches
-            .map(|(part, some)| (call(part, some), some.len()))
-            .unzip();
-        let mut sent = parts.into_values().flatten();
-        for (size, reply) in sizes.into_iter().zip(link.run(&calls)) {
-            let mut lines = reply.unwrap_or_default().into_iter();
-            for errand in sent.by_ref().take(size) {
-                match (errand.question, lines.next()) {
-                    (Some((number, _)), line) => _ = answers.send((number, line)),
-                    (None, None) if kept.len() < QUEUE => kept.push(errand),
-                    (None, _) => {}
-                }
-            }
-        }
+        kept = deliver(&mut link, parts, answers);
         bell.ring();
     }
+}
+
+/// Answers the questions, and returns the other errands that have to be tried again.
+fn deliver(
+    link: &mut Link,
+    parts: BTreeMap<u8, Vec<Errand>>,
+    answers: &Sender<Answer>,
+) -> Vec<Errand> {
+    let mut calls = Vec::new();
+    for (&part, errands) in &parts {
+        calls.extend(errands.chunks(BATCH).map(|some| call(part, some)));
+    }
+    let mut sent = parts.into_values().flatten();
+    let mut kept = Vec::new();
+    for (call, reply) in calls.iter().zip(link.run(&calls)) {
+        let mut lines = reply.unwrap_or_default().lines.into_iter();
+        for errand in sent.by_ref().take(call.words.len()) {
+            match (errand.question, lines.next()) {
+                (Some((number, _)), line) => _ = answers.send((number, line)),
+                (None, None) if kept.len() < QUEUE => kept.push(errand),
+                (None, _) => {}
+            }
+        }
+    }
+    kept
 }
 
 fn call(part: u8, errands: &[Errand]) -> Call {

@@ -4,7 +4,9 @@
 //! and for [`exact`] requests. Each has a thread that does nothing but talk to the store.
 
 mod asker;
+mod carrier;
 mod exact;
+mod inquiry;
 mod rounds;
 
 use std::io;
@@ -13,11 +15,11 @@ use std::sync::Arc;
 use tidegate_engine::Roster;
 use tidegate_engine::config::{self, Feature, Mistake, Result, StoreLine};
 
-pub use exact::{Exact, Inquiries, ask};
+pub use exact::Exact;
+pub use inquiry::{Inquiries, ask};
 pub use rounds::Rounds;
 
 use crate::directives::{Line, Reader, set_once};
-use crate::gate::Gate;
 use crate::nginx::{Bell, Level, Log};
 use crate::settings::Main;
 
@@ -42,7 +44,7 @@ pub fn check(main: &Main) -> Result<()> {
 /// A worker's part. Without it, the worker decides alone.
 pub fn start(line: &Arc<StoreLine>, roster: &Roster) -> Option<(Rounds, Option<Exact>)> {
     let start = || -> io::Result<_> {
-        let bell = Bell::get(|main| _ = main.gate.as_ref().and_then(take_replies))?;
+        let bell = Bell::get(|main| _ = attend(main))?;
         let is_exact = roster.policies().any(|(_, policy)| policy.is_exact());
         let exact = is_exact.then(|| Exact::start(line, bell.clone()));
         Ok((Rounds::start(line.clone(), bell), exact.transpose()?))
@@ -56,9 +58,11 @@ pub fn start(line: &Arc<StoreLine>, roster: &Roster) -> Option<(Rounds, Option<E
     start().map_err(report).ok()
 }
 
-fn take_replies(gate: &Gate) -> Option<()> {
+/// What a worker does when one of its threads rings, and at least ten times a second.
+fn attend(main: &Main) -> Option<()> {
+    let gate = main.gate.as_ref()?;
     let worker = gate.worker()?;
-    (worker.exact.as_ref()).inspect(|exact| exact.take_replies(gate, worker));
     worker.rounds.as_ref()?.go_on(gate, worker);
+    worker.exact.as_ref()?.go_on(gate, worker);
     Some(())
 }

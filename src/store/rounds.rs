@@ -1,21 +1,17 @@
 //! When a node exchanges counts and holds with the store, and which of its workers does.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
 
 use tidegate_engine::config::StoreLine;
 use tidegate_engine::desk::{Courier, Task, Trouble};
-use tidegate_engine::share::{Call, Fault, Post, Reply};
+use tidegate_engine::share::Fault;
 use tidegate_engine::time::Millis;
-use tidegate_store::Link;
 
+use super::carrier::Carrier;
 use crate::gate::Gate;
 use crate::nginx::{self, Bell, Level, Log, Timer};
-use crate::settings::Main;
 use crate::worker::Worker;
 
 /// How often each worker looks whether it is its turn, or says that it still is.
@@ -27,6 +23,7 @@ const RETRY_AFTER: Millis = 250;
 
 /// One worker's part in the rounds.
 pub struct Rounds {
+    line: Arc<StoreLine>,
     timer: Timer,
     stage: Cell<Stage>,
     /// When the next round is due.
@@ -34,30 +31,28 @@ pub struct Rounds {
     carrier: Rc<Carrier>,
 }
 
+/// A round under way. It gives its courier back.
+type Round = Task<'static, (Box<Courier>, Result<(), Trouble>)>;
+
 #[derive(Default)]
 enum Stage {
     /// It is another worker's turn.
     #[default]
     Aside,
     Resting(Box<Courier>),
-    Running(Task<'static, (Box<Courier>, Result<(), Trouble>)>),
+    Running(Round),
 }
 
 impl Rounds {
     pub fn start(line: Arc<StoreLine>, bell: Bell) -> Self {
-        let timer = Timer::new(|main| _ = tick(main));
+        let timer = Timer::new(|main| _ = super::attend(main));
         timer.start(1);
         Self {
+            carrier: Rc::new(Carrier::new(line.clone(), bell)),
+            line,
             timer,
             stage: Cell::default(),
             due: Cell::new(0),
-            carrier: Rc::new(Carrier {
-                line,
-                bell,
-                thread: RefCell::default(),
-                awaited: RefCell::default(),
-                has_reconnected: Arc::default(),
-            }),
         }
     }
 
@@ -65,13 +60,12 @@ impl Rounds {
     pub fn go_on(&self, gate: &Gate, worker: &Worker) {
         // Before the work, so that a panic in it does not end all rounds.
         self.timer.restart(LOOK_EVERY);
-        let (stage, now) = (self.stage.take(), nginx::now().monotonic);
+        let stage = self.stage.take();
+        let now = nginx::now().monotonic;
         if nginx::is_exiting() {
-            return self.resign(worker);
-        }
-        if take_turn(worker, now + TURN) {
-            self.stage
-                .set(self.advance(stage, gate, worker, now).unwrap_or_default());
+            self.resign(worker);
+        } else if take_turn(worker, now + TURN) {
+            self.stage.set(self.advance(stage, gate, worker, now));
         }
     }
 
@@ -80,47 +74,67 @@ impl Rounds {
         take_turn(worker, 0);
     }
 
-    fn advance(&self, stage: Stage, gate: &Gate, worker: &Worker, now: Millis) -> Option<Stage> {
-        let mut task = match stage {
-            Stage::Aside => self.round(
-                Courier::new(&gate.roster, gate.secret())?.into(),
-                worker,
-                now,
-            ),
-            Stage::Resting(courier) if now >= self.due.get() => self.round(courier, worker, now),
-            Stage::Resting(courier) => return Some(self.rest(courier, now)),
-            Stage::Running(task) => task,
+    fn advance(&self, stage: Stage, gate: &Gate, worker: &Worker, now: Millis) -> Stage {
+        let mut round = match stage {
+            Stage::Aside => match Courier::new(&gate.roster, gate.secret()) {
+                Some(courier) => self.begin(courier.into(), worker, now),
+                None => return Stage::Aside,
+            },
+            Stage::Resting(courier) if now >= self.due.get() => self.begin(courier, worker, now),
+            Stage::Resting(courier) => return self.rest(courier, now),
+            Stage::Running(round) => round,
         };
-        let Some((courier, result)) = task.step() else {
-            if self.carrier.awaited.borrow().is_none() {
-                self.timer.restart(1);
+        match round.step() {
+            Some((courier, result)) => {
+                self.end(result, worker, now);
+                self.rest(courier, now)
             }
-            return Some(Stage::Running(task));
-        };
-        match result {
-            Ok(()) => self.report(worker, None),
-            Err(Trouble::Zone(stuck)) => worker.events.stuck(stuck),
-            Err(Trouble::Store(fault)) => {
-                self.due.set(self.due.get().max(now + RETRY_AFTER));
-                self.report(worker, Some(fault));
+            None => {
+                self.pause(worker, now);
+                Stage::Running(round)
             }
         }
-        Some(self.rest(courier, now))
     }
 
-    fn round(
-        &self,
-        mut courier: Box<Courier>,
-        worker: &Worker,
-        now: Millis,
-    ) -> Task<'static, (Box<Courier>, Result<(), Trouble>)> {
-        self.due.set(now + self.carrier.line.terms.interval);
-        self.carrier.awaited.take();
-        let (clerk, carrier) = (worker.clerk.clone(), self.carrier.clone());
+    fn begin(&self, mut courier: Box<Courier>, worker: &Worker, now: Millis) -> Round {
+        self.due.set(now + self.line.terms.interval);
+        self.carrier.forget();
+        let clerk = worker.clerk.clone();
+        let carrier = self.carrier.clone();
         Task::new(async move {
             let result = clerk.desk().round(&mut courier, &*carrier).await;
             (courier, result)
         })
+    }
+
+    /// A store that lets its time pass is down, although the thread may go on through other URLs or
+    /// wait for a resolver. The round waits for that, so that no calls pile up behind it.
+    fn pause(&self, worker: &Worker, now: Millis) {
+        let Some(since) = self.carrier.waiting_since() else {
+            return self.timer.restart(1);
+        };
+        let zone = worker.limiter.zone();
+        if now >= since + self.line.patience() && zone.board().outpost.set_up(false) {
+            self.log_down(&Fault::silence());
+        }
+    }
+
+    fn end(&self, result: Result<(), Trouble>, worker: &Worker, now: Millis) {
+        let is_change = |synced| worker.limiter.zone().board().outpost.end_round(synced);
+        match result {
+            Ok(()) => {
+                if is_change(Some(nginx::now().wall)) {
+                    Log::main().write(Level::Notice, format_args!("store {} is up", self.line));
+                }
+            }
+            Err(Trouble::Store(fault)) => {
+                self.due.set(self.due.get().max(now + RETRY_AFTER));
+                if is_change(None) {
+                    self.log_down(&fault);
+                }
+            }
+            Err(Trouble::Zone(stuck)) => worker.events.stuck(stuck),
+        }
     }
 
     fn rest(&self, courier: Box<Courier>, now: Millis) -> Stage {
@@ -128,93 +142,16 @@ impl Rounds {
         Stage::Resting(courier)
     }
 
-    /// Logs how a round has ended, if the node's last one ended otherwise.
-    fn report(&self, worker: &Worker, fault: Option<Fault>) {
-        let (synced, store) = (
-            fault.is_none().then(|| nginx::now().wall),
-            &self.carrier.line,
+    fn log_down(&self, fault: &Fault) {
+        let store = &self.line;
+        Log::main().write(
+            Level::Error,
+            format_args!("store {store} is down, and this node decides alone: {fault}"),
         );
-        match fault {
-            _ if !worker.limiter.zone().board().outpost.end_round(synced) => {}
-            None => Log::main().write(Level::Notice, format_args!("store {store} is up")),
-            Some(fault) => Log::main().write(
-                Level::Error,
-                format_args!("store {store} is down, and this node decides alone: {fault}"),
-            ),
-        }
     }
 }
 
 fn take_turn(worker: &Worker, until: Millis) -> bool {
     let zone = worker.limiter.zone();
     (zone.board().outpost).take_turn(std::process::id(), nginx::now().monotonic, until)
-}
-
-fn tick(main: &Main) -> Option<()> {
-    let gate = main.gate.as_ref()?;
-    let worker = gate.worker()?;
-    worker.rounds.as_ref()?.go_on(gate, worker);
-    Some(())
-}
-
-type Parcel = (Vec<Call>, Sender<Vec<Reply>>);
-
-/// The way to the thread, which starts with the worker's first turn. Nobody ever waits for its end.
-struct Carrier {
-    line: Arc<StoreLine>,
-    bell: Bell,
-    thread: RefCell<Option<mpsc::SyncSender<Parcel>>>,
-    /// Where the replies to so many calls will arrive.
-    awaited: RefCell<Option<(Receiver<Vec<Reply>>, usize)>>,
-    has_reconnected: Arc<AtomicBool>,
-}
-
-impl Carrier {
-    fn spawn(&self) -> Option<mpsc::SyncSender<Parcel>> {
-        // It may still be busy with the calls of a turn that was lost.
-        let (sender, parcels) = mpsc::sync_channel::<Parcel>(1);
-        let (line, bell) = (self.line.clone(), self.bell.clone());
-        let has_reconnected = self.has_reconnected.clone();
-        let work = move || {
-            let mut link = Link::new(line);
-            for (calls, replies) in parcels {
-                let answers = link.run(&calls);
-                has_reconnected.fetch_or(link.has_reconnected(), Relaxed);
-                let _ = replies.send(answers);
-                bell.ring();
-            }
-        };
-        nginx::spawn(work).ok().map(|_| sender)
-    }
-}
-
-impl Post for Carrier {
-    fn send(&self, calls: Vec<Call>) {
-        let (sender, replies) = mpsc::channel();
-        self.awaited.replace(Some((replies, calls.len())));
-        let thread = self.thread.take().or_else(|| self.spawn());
-        self.thread
-            .replace(thread.filter(|thread| thread.try_send((calls, sender)).is_ok()));
-    }
-
-    fn receive(&self) -> Option<Vec<Reply>> {
-        let (replies, count) = self.awaited.take()?;
-        match replies.try_recv() {
-            Ok(replies) => Some(replies),
-            Err(TryRecvError::Empty) => {
-                self.awaited.replace(Some((replies, count)));
-                None
-            }
-            Err(TryRecvError::Disconnected) => Some(vec![
-                Err(Fault(
-                    "this worker has no thread to reach it with".into()
-                ));
-                count
-            ]),
-        }
-    }
-
-    fn has_reconnected(&self) -> bool {
-        self.has_reconnected.swap(false, Relaxed)
-    }
 }

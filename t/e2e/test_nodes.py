@@ -181,5 +181,5 @@ def test_everything_in_the_store_expires(fleet, redis):
     a.api("DELETE", "holds", policy="e", key="127.0.0.9")
     fleet.settle()
     lives = {key.split(":")[3]: redis("PTTL", key) for key in redis("KEYS", "*")}
-    assert set(lives) == {"head", "facts", "order", "ends", "count", "inbox", "exact", "released"}
+    assert set(lives) == {"head", "facts", "order", "ends", "readers", "count", "inbox", "exact", "released"}
     assert min(lives.values()) > 0

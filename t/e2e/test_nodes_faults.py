@@ -121,6 +121,34 @@ def test_a_state_file_does_not_bring_a_released_ban_back(fleet, redis):
     assert [node.held() for node in fleet] == [set()] * 3
 
 
+def test_the_store_is_down_after_a_second_however_many_servers_are_left_to_try(fleet, redis, new_redis):
+    frozen = new_redis()
+    frozen.start()
+    frozen.freeze()
+    # Choosing a database takes an answer, so each try at the frozen server lasts a second.
+    urls = " ".join(f"{server.url}/1" for server in [redis, *[frozen] * 8])
+    (node,) = fleet.start(f"{urls} timeout=1s", policy("shared exact; over 99 block;"), size=1)
+    redis.stop()
+    began = time.monotonic()
+    node.wait_for("down")
+    assert node.statuses(10) == [200] * 10
+    assert time.monotonic() - began < 5
+    assert node.store()["fallbacks"] == 10
+    frozen.thaw()
+    node.wait_for("up")
+    assert node.changes() == ["up", "down", "up"]
+
+
+def test_a_request_stops_waiting_as_soon_as_the_store_is_down(fleet, redis):
+    (node,) = fleet.start(f"{redis.url} timeout=4s", policy("shared exact; over 9 block;"), size=1)
+    redis.freeze()
+    time.sleep(3.5)
+    began = time.monotonic()
+    assert node.get().status == 200
+    assert time.monotonic() - began < 3
+    assert node.store()["fallbacks"] == 1
+
+
 def test_a_frozen_store_holds_up_no_shutdown(fleet, redis):
     http = HTTP + "tidegate_policy e { shared exact; over 9 block; } tidegate e;"
     (node,) = fleet.start(f"{redis.url} timeout=10s", http, size=1)
@@ -131,8 +159,8 @@ def test_a_frozen_store_holds_up_no_shutdown(fleet, redis):
     assert time.monotonic() - began < 5
 
 
-def test_a_shutdown_waits_for_a_request_no_longer_than_its_timeout(fleet, redis):
-    (node,) = fleet.start(f"{redis.url} timeout=2s", policy("shared exact; over 9 block;"), size=1)
+def test_a_request_that_waits_for_the_store_holds_up_no_shutdown(fleet, redis):
+    (node,) = fleet.start(f"{redis.url} timeout=10s", policy("shared exact; over 9 block;"), size=1)
     with socket.create_connection(("127.0.0.1", node.nginx.port), wait.DEADLINE) as client:
         client.sendall(request("/unguarded", method="HEAD"))
         assert client.recv(4096).startswith(b"HTTP/1.1 200")
@@ -141,7 +169,7 @@ def test_a_shutdown_waits_for_a_request_no_longer_than_its_timeout(fleet, redis)
         client.sendall(request())
         time.sleep(0.3)
         node.nginx.stop()
-        assert 1.9 < time.monotonic() - began < 5
+        assert time.monotonic() - began < 5
         assert client.recv(4096).startswith(b"HTTP/1.1 200")
 
 

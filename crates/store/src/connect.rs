@@ -14,11 +14,8 @@ type Server = (String, u16);
 
 /// Tries the servers in turn, from the one at `first`, which is left at the one that answers. A
 /// replica answers too, but refuses the first call.
-pub fn connect(
-    line: &StoreLine,
-    first: &mut usize,
-    patience: Duration,
-) -> RedisResult<Box<dyn ConnectionLike>> {
+pub fn connect(line: &StoreLine, first: &mut usize) -> RedisResult<Box<dyn ConnectionLike>> {
+    let patience = Duration::from_millis(line.patience());
     let dialler = Dialler { line, patience };
     let mut left = line.servers.len();
     loop {

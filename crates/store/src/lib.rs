@@ -5,17 +5,13 @@
 mod connect;
 
 use std::sync::{Arc, LazyLock};
-use std::time::Duration;
 
 use redis::{ConnectionLike, RedisError, RedisResult};
 use tidegate_engine::config::StoreLine;
-use tidegate_engine::share::{Call, Fault, Reply};
+use tidegate_engine::share::{Call, Fault, Output, Reply};
 
 /// Part of every key. It changes when nodes could no longer read each other's data.
 const LAYOUT: &str = "v1";
-
-/// However soon a request gives up, the store has this long before it counts as away.
-const LEAST_PATIENCE: Duration = Duration::from_secs(1);
 
 /// In the order of the engine's `Script`. Their first line has a replica, or a store that is out of memory,
 /// refuse them before they have done anything.
@@ -35,10 +31,6 @@ pub struct Link {
     connection: Option<Box<dyn ConnectionLike>>,
     /// Which of the servers to try first.
     first: usize,
-    /// Whether it has dropped a connection and none has taken its place yet,
-    is_broken: bool,
-    /// and whether one has.
-    has_reconnected: bool,
 }
 
 impl Link {
@@ -48,15 +40,14 @@ impl Link {
             line,
             connection: None,
             first: 0,
-            is_broken: false,
-            has_reconnected: false,
         }
     }
 
-    /// Runs calls in order. Once the store has not answered one, the rest are not tried.
-    pub fn run(&mut self, calls: &[Call]) -> Vec<Reply> {
+    /// Runs each call as its reply is asked for. Once the store has not answered one, the rest are
+    /// not tried.
+    pub fn run(&mut self, calls: &[Call]) -> impl Iterator<Item = Reply> {
         let mut silence = None;
-        let run = |call| {
+        calls.iter().map(move |call| {
             if let Some(fault) = silence.clone() {
                 return Err(fault);
             }
@@ -65,35 +56,27 @@ impl Link {
                 silence = (!is_about_one_slot(&error)).then(|| fault.clone());
                 fault
             })
-        };
-        calls.iter().map(run).collect()
-    }
-
-    /// Whether it has had to connect again since it was last asked.
-    pub fn has_reconnected(&mut self) -> bool {
-        std::mem::take(&mut self.has_reconnected)
+        })
     }
 
     /// Every call may be repeated, so one that finds its connection stale gets a new one.
-    fn run_one(&mut self, call: &Call) -> RedisResult<Vec<String>> {
+    fn run_one(&mut self, call: &Call) -> RedisResult<Output> {
         let was_connected = self.connection.is_some();
-        match self.try_once(call) {
-            Err(error) if was_connected && self.connection.is_none() && !error.is_timeout() => {
-                self.try_once(call)
-            }
-            result => result,
-        }
+        let first = self.try_once(call);
+        let is_stale = was_connected
+            && self.connection.is_none()
+            && !first.as_ref().is_err_and(RedisError::is_timeout);
+        Ok(Output {
+            lines: if is_stale { self.try_once(call) } else { first }?,
+            has_reconnected: is_stale,
+        })
     }
 
     fn try_once(&mut self, call: &Call) -> RedisResult<Vec<String>> {
         let mut connection = match self.connection.take() {
             Some(connection) => connection,
-            None => {
-                let patience = LEAST_PATIENCE.max(Duration::from_millis(self.line.timeout));
-                connect::connect(&self.line, &mut self.first, patience)?
-            }
+            None => connect::connect(&self.line, &mut self.first)?,
         };
-        self.has_reconnected |= std::mem::take(&mut self.is_broken);
         let base = format!("{}:{LAYOUT}:{{{}}}:", self.line.prefix, call.part);
         // Neither key ever exists. A cluster runs no script with two such keys while their slot
         // moves, when the keys that the script really uses could be on either side.
@@ -101,10 +84,7 @@ impl Link {
         let script = script.key(base + "-").arg(&call.words);
         let result = script.invoke(&mut *connection);
         match &result {
-            Err(error) if !is_about_one_slot(error) => {
-                self.first += 1;
-                self.is_broken = true;
-            }
+            Err(error) if !is_about_one_slot(error) => self.first += 1,
             _ => self.connection = Some(connection),
         }
         result
@@ -113,17 +93,12 @@ impl Link {
     /// One line of printable text, without the password, which a server may have quoted.
     fn describe(&self, error: &RedisError) -> Fault {
         let mut text = match error {
-            _ if error.is_timeout() => "it does not answer".to_owned(),
+            _ if error.is_timeout() => return Fault::silence(),
             _ if is_about_one_slot(error) => "the cluster is moving a slot".to_owned(),
             _ => error.to_string(),
         };
-        if let Some(password) = self
-            .line
-            .access
-            .password
-            .as_ref()
-            .filter(|it| !it.is_empty())
-        {
+        let password = self.line.access.password.as_ref();
+        if let Some(password) = password.filter(|it| !it.is_empty()) {
             text = text.replace(password, "...");
         }
         let printable = |c: char| if c.is_ascii_graphic() { c } else { ' ' };

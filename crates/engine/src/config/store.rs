@@ -61,9 +61,17 @@ pub struct Access {
     pub database: u16,
 }
 
+impl StoreLine {
+    /// How long the store has to answer before it counts as down, however soon a request gives up.
+    pub fn patience(&self) -> Millis {
+        self.timeout.max(SECOND)
+    }
+}
+
 impl fmt::Display for StoreLine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (scheme, (host, port)) = (&self.access.scheme, &self.servers[0]);
+        let scheme = &self.access.scheme;
+        let (host, port) = &self.servers[0];
         match host.contains(':') {
             true => write!(f, "{scheme}://[{host}]:{port}"),
             false => write!(f, "{scheme}://{host}:{port}"),

@@ -66,18 +66,12 @@ pub(super) fn portions(policy: &Policy, pairs: &[u32], now: Millis) -> Vec<Porti
 }
 
 impl Statement {
-    /// Of a settled record. `life` is for its ledger, if it needs one.
-    pub fn new(
-        roster: &Roster,
-        (policy, key): (PolicyIndex, KeyId),
-        (shard, id): (&mut Shard, CellId),
-        life: u32,
-        now: Now,
-    ) -> Self {
+    /// Of a settled record, whose ledger is open.
+    pub fn new(roster: &Roster, policy: PolicyIndex, key: KeyId, ledger: Ledger, now: Now) -> Self {
         Self {
             policy,
             key,
-            ledger: shard.open_ledger(id, life, now.monotonic, roster),
+            ledger,
             period: period(roster.policy(policy), now),
         }
     }
@@ -98,15 +92,14 @@ impl Statement {
         &self,
         line: &mut String,
         policy: &Policy,
-        (shard, id): (&Shard, CellId),
+        shard: &Shard,
+        id: CellId,
         unit: u32,
         now: Millis,
     ) {
         let owed = self.ledger.own.wrapping_sub(self.ledger.acked);
-        let (portions, slice) = (
-            shard.newest_portions(id, owed),
-            policy.window.length / SLICES,
-        );
+        let portions = shard.newest_portions(id, owed);
+        let slice = policy.window.length / SLICES;
         for run in portions.chunk_by(|a, b| a.0 / slice == b.0 / slice).rev() {
             let amount: u32 = run.iter().map(|portion| portion.1).sum();
             let left = run[run.len() - 1].0.saturating_sub(now);
@@ -115,10 +108,10 @@ impl Statement {
     }
 
     /// Its line for the script of its policy.
-    pub fn line(&self, roster: &Roster, record: (&Shard, CellId), node: u64, now: Now) -> String {
+    pub fn line(&self, roster: &Roster, shard: &Shard, id: CellId, node: u64, now: Now) -> String {
         let policy = roster.policy(self.policy);
         if policy.share.mode == Sharing::Exact {
-            return self.exact_line(policy, record, node, None, now);
+            return self.exact_line(policy, shard, id, node, None, now);
         }
         let Ledger {
             life,
@@ -135,7 +128,7 @@ impl Statement {
             policy.window.length,
             self.release(),
         );
-        self.add_debts(&mut line, policy, record, 1, now.monotonic);
+        self.add_debts(&mut line, policy, shard, id, 1, now.monotonic);
         line
     }
 
@@ -147,11 +140,6 @@ impl Statement {
         }
         let numbers = numbers(line)?;
         let (&[history, seen, release, acked], pairs) = numbers.split_first_chunk()?;
-        let pairs = if self.ledger.is_forgiven == 1 {
-            &[]
-        } else {
-            pairs
-        };
         let id = shard.find(self.key)?;
         let own = shard.note::<Ledger>(id)?.own;
         if shard.note(id) != Some(Ledger { own, ..self.ledger }) {
@@ -174,14 +162,10 @@ impl Statement {
             is_forgiven: 0,
         };
         if self.period == period(policy, now) {
-            add(
-                roster,
-                policy,
-                shard,
-                id,
-                portions(policy, pairs, now.monotonic),
-                now,
-            );
+            if self.ledger.is_forgiven == 0 {
+                let portions = portions(policy, pairs, now.monotonic);
+                add(roster, policy, shard, id, portions, now);
+            }
             if own == acked {
                 shard.dequeue(id, Lane::Counts);
             }

@@ -67,7 +67,8 @@ impl Statement {
     pub(super) fn exact_line(
         &self,
         policy: &Policy,
-        record: (&Shard, CellId),
+        shard: &Shard,
+        id: CellId,
         node: u64,
         entry: Option<Entry>,
         now: Now,
@@ -86,7 +87,7 @@ impl Statement {
             self.ledger.life,
             self.ledger.own / cost,
         );
-        self.add_debts(&mut line, policy, record, cost, now.monotonic);
+        self.add_debts(&mut line, policy, shard, id, cost, now.monotonic);
         line
     }
 
@@ -99,7 +100,8 @@ impl Statement {
         line: &str,
         now: Now,
     ) -> Option<Told> {
-        let (policy, numbers) = (roster.policy(self.policy), counts::numbers(line)?);
+        let policy = roster.policy(self.policy);
+        let numbers = counts::numbers(line)?;
         let (&[count, in_flight], pairs) = numbers.split_first_chunk()?;
         let cost = policy.tally.estimate();
         let found = (shard.find(self.key)).and_then(|id| Some((id, shard.note::<Ledger>(id)?)));
@@ -230,10 +232,10 @@ impl<H: Host> Limiter<H> {
             counts::settle(policy, shard, id, now);
             // A record that was reclaimed while a request waited has come back without its ledger.
             shard.disown_count(id);
-            let whose = (climb.policy, climb.key);
-            let statement = Statement::new(roster, whose, (shard, id), number, now);
+            let ledger = shard.open_ledger(id, number, now.monotonic, roster);
+            let statement = Statement::new(roster, climb.policy, climb.key, ledger, now);
             Question {
-                line: statement.exact_line(policy, (shard, id), node, Some(entry), now),
+                line: statement.exact_line(policy, shard, id, node, Some(entry), now),
                 part: statement.part(roster),
                 dry_run: climb.dry_run,
                 held: held.map_or(0, |step| step + 1),

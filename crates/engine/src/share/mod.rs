@@ -86,13 +86,28 @@ pub struct Call {
 pub struct Fault(pub String);
 
 impl Fault {
+    /// The store has let its time pass.
+    pub fn silence() -> Self {
+        Self("it does not answer".into())
+    }
+
     pub(crate) fn garbled() -> Self {
         Self("its answer makes no sense".into())
     }
 }
 
-/// A script's lines.
-pub type Reply = Result<Vec<String>, Fault>;
+/// What a script has returned.
+#[derive(Clone, Debug, Default)]
+pub struct Output {
+    /// As the script describes them.
+    pub lines: Vec<String>,
+    /// Whether the call found its connection gone, and took a new one. The store that it reached
+    /// then may have lost something, although no call has failed.
+    pub has_reconnected: bool,
+}
+
+/// What has come of a call.
+pub type Reply = Result<Output, Fault>;
 
 /// Carries calls to the store.
 pub trait Post {
@@ -101,10 +116,6 @@ pub trait Post {
 
     /// A reply for each of the calls that were last sent, once all are there.
     fn receive(&self) -> Option<Vec<Reply>>;
-
-    /// Whether it has had to connect again since it was last asked. The store that it found then may
-    /// have lost something, although no call has failed.
-    fn has_reconnected(&self) -> bool;
 }
 
 /// What the store calls a rule.

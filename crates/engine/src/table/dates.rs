@@ -1,6 +1,10 @@
 //! When a record's holds and manual entry came about, which is how nodes tell old news from new.
 
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicI64, AtomicU64};
+
 use bytemuck::{Pod, Zeroable};
+use serde::{Deserialize, Serialize};
 
 use super::notes::{Kind, Note};
 use super::reclaim::Books;
@@ -20,7 +24,7 @@ pub(crate) const LAST_DATE: Date = 1 << 52;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
 pub(crate) struct Dates {
-    /// When a store first took its latest hold or strike, or zero if none has yet,
+    /// The date of its latest hold or strike, or zero if no store has taken that yet,
     pub told: Date,
     /// and a bit for each step that had a hold then.
     pub steps: u64,
@@ -35,12 +39,18 @@ impl Note for Dates {
 }
 
 impl Dates {
-    /// Notes holds on these steps, or strikes, that a store took at `told`.
+    /// Notes holds on these steps, or strikes, of this date.
     pub fn tell(&mut self, told: Date, steps: u64) {
         if told > self.told {
-            (self.told, self.steps) = (told, 0);
+            self.told = told;
+            self.steps = 0;
         }
         self.steps |= steps;
+    }
+
+    /// Whether the record has had a hold on this step, of this date or a later one.
+    pub fn has(&self, told: Date, step: u8) -> bool {
+        self.told >= told && self.steps >> step & 1 == 1
     }
 }
 
@@ -62,5 +72,99 @@ impl Shard {
         if self.find_note(id, Kind::Dates).is_some() {
             self.note_mut::<Dates>(id).told = 0;
         }
+    }
+}
+
+/// A node's own dates.
+#[derive(Debug, Default)]
+#[repr(C)]
+pub(crate) struct Calendar {
+    /// How far the store's clock is ahead of the wall clock, between dates. Zero until it is known.
+    skew: AtomicI64,
+    began: AtomicU64,
+    latest: AtomicU64,
+    heard: AtomicU64,
+}
+
+/// Those, in the state file.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct SavedCalendar {
+    skew: i64,
+    began: Date,
+    latest: Date,
+    #[serde(default)]
+    heard: Date,
+}
+
+impl Calendar {
+    /// Since when the node has been counting. An earlier release is not about those counts.
+    pub fn began(&self) -> Date {
+        self.began.load(Relaxed)
+    }
+
+    /// Notes that the node has been counting since now, unless it has for longer.
+    pub fn begin(&self, wall: Millis) {
+        let _ = (self.began).compare_exchange(0, self.date(wall), Relaxed, Relaxed);
+    }
+
+    /// Notes what the store's clock reads.
+    pub fn set_clock(&self, date: Date, wall: Millis) {
+        let skew = date.wrapping_sub(wall * MILLISECOND).cast_signed() | 1;
+        let mut began = self.began();
+        if self.skew.swap(skew, Relaxed) == 0 {
+            began = began.saturating_add_signed(skew);
+        }
+        self.began.store(began.min(date).max(1), Relaxed);
+    }
+
+    /// The latest date of an operator's change that this node knows of.
+    pub fn latest(&self) -> Date {
+        self.latest.load(Relaxed)
+    }
+
+    /// Notes the date of a change.
+    pub fn witness(&self, made: Date) {
+        self.latest.fetch_max(made, Relaxed);
+    }
+
+    /// The date for an operator's change. Whatever the clocks do, it is later than any that is known.
+    pub fn date_change(&self, wall: Millis) -> Date {
+        self.witness(self.date(wall) - 1);
+        self.latest.fetch_add(1, Relaxed) + 1
+    }
+
+    /// When the node had last read all of the journal, and had no hold left to deliver.
+    pub fn heard(&self) -> Date {
+        self.heard.load(Relaxed).max(self.began())
+    }
+
+    pub fn set_heard(&self, date: Date) {
+        self.heard.store(date, Relaxed);
+    }
+
+    pub fn save(&self) -> SavedCalendar {
+        SavedCalendar {
+            skew: self.skew.load(Relaxed),
+            began: self.began(),
+            latest: self.latest(),
+            heard: self.heard.load(Relaxed),
+        }
+    }
+
+    /// From a file that was written at `wall`.
+    pub fn restore(&self, saved: SavedCalendar, wall: Millis) {
+        let began = match saved.began {
+            0 => wall.saturating_mul(MILLISECOND),
+            began => began,
+        };
+        self.began.store(began, Relaxed);
+        self.skew.store(saved.skew, Relaxed);
+        self.witness(saved.latest.min(LAST_DATE));
+        self.set_heard(saved.heard.min(LAST_DATE));
+    }
+
+    fn date(&self, wall: Millis) -> Date {
+        let date = (wall * MILLISECOND).saturating_add_signed(self.skew.load(Relaxed));
+        date.clamp(1, LAST_DATE)
     }
 }

@@ -26,7 +26,7 @@ mod tests;
 mod usage;
 
 pub use board::Board;
-pub(crate) use dates::{Date, Dates, LAST_DATE, MILLISECOND};
+pub(crate) use dates::{Date, Dates, LAST_DATE, MILLISECOND, SavedCalendar};
 pub(crate) use holds::{Effect, Hold};
 pub use host::{Alone, Host};
 pub(crate) use ledger::{Lane, Ledger, Portion};

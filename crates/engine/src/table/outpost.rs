@@ -1,9 +1,9 @@
 //! The part of the board that is about the store.
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
-use super::dates::{Date, LAST_DATE, MILLISECOND};
+use super::dates::Calendar;
 use crate::time::Millis;
 
 const UP: u32 = 1;
@@ -28,12 +28,7 @@ pub struct Outpost {
     pub(crate) loaded: AtomicU32,
     /// Whether the store may lack what it was told, or this node what it was sent.
     pub(crate) doubts: AtomicBool,
-    /// How far the store's clock is ahead of the wall clock, between dates. Zero until it is known.
-    pub(crate) skew: AtomicI64,
-    /// The latest date of an operator's change that this node knows of.
-    pub(crate) latest: AtomicU64,
-    /// The date since which it has been counting. An earlier release is not about those counts.
-    pub(crate) began: AtomicU64,
+    pub(crate) calendar: Calendar,
     /// Goes up after each change to the releases that it keeps.
     pub(crate) releases: AtomicU64,
     /// The wall-clock time of the last round that worked.
@@ -51,10 +46,8 @@ pub struct Outpost {
 impl Outpost {
     /// Makes a worker the one that talks to the store until `until`, unless another one is.
     pub fn take_turn(&self, owner: u32, now: Millis, until: Millis) -> bool {
-        let (seen, owner) = (
-            self.turn.load(Acquire),
-            u64::from(owner) % (1 << OWNER_BITS),
-        );
+        let seen = self.turn.load(Acquire);
+        let owner = u64::from(owner) % (1 << OWNER_BITS);
         let is_free = seen % (1 << OWNER_BITS) == owner || seen >> OWNER_BITS <= now;
         let new = until << OWNER_BITS | owner;
         is_free && (self.turn.compare_exchange(seen, new, AcqRel, Relaxed)).is_ok()
@@ -76,39 +69,8 @@ impl Outpost {
         number.wrapping_add((self.node() >> 1) as u32).max(1)
     }
 
-    fn date(&self, wall: Millis) -> Date {
-        let date = (wall * MILLISECOND).saturating_add_signed(self.skew.load(Relaxed));
-        date.clamp(1, LAST_DATE)
-    }
-
-    /// Notes that the node has been counting since now, unless it has for longer.
-    pub(crate) fn begin(&self, wall: Millis) {
-        let _ = (self.began).compare_exchange(0, self.date(wall), Relaxed, Relaxed);
-    }
-
-    /// Notes what the store's clock reads.
-    pub(crate) fn set_clock(&self, date: Date, wall: Millis) {
-        let skew = date.wrapping_sub(wall * MILLISECOND).cast_signed() | 1;
-        let mut began = self.began.load(Relaxed);
-        if self.skew.swap(skew, Relaxed) == 0 {
-            began = began.saturating_add_signed(skew);
-        }
-        self.began.store(began.min(date).max(1), Relaxed);
-    }
-
-    /// The date for an operator's change. Whatever the clocks do, it is later than any that is known.
-    pub(crate) fn date_change(&self, wall: Millis) -> Date {
-        self.witness(self.date(wall) - 1);
-        self.latest.fetch_add(1, Relaxed) + 1
-    }
-
-    /// Notes the date of a change.
-    pub(crate) fn witness(&self, made: Date) {
-        self.latest.fetch_max(made, Relaxed);
-    }
-
-    /// Notes how a round has ended, with the wall-clock time if it worked. Returns whether the one
-    /// before it ended otherwise.
+    /// Notes how a round has ended, with the wall-clock time if it worked. Returns whether that
+    /// is a change of health.
     pub fn end_round(&self, synced: Option<Millis>) -> bool {
         match synced {
             Some(time) => self.synced.store(time, Relaxed),
@@ -117,11 +79,16 @@ impl Outpost {
                 self.doubts.store(true, Release);
             }
         }
-        let health = synced.map_or(DOWN, |_| UP);
+        self.set_up(synced.is_some())
+    }
+
+    /// Notes whether the store answers. Returns whether that is a change.
+    pub fn set_up(&self, is_up: bool) -> bool {
+        let health = if is_up { UP } else { DOWN };
         self.health.swap(health, AcqRel) != health
     }
 
-    /// Whether the last round worked. `None` before the first.
+    /// Whether the store answers. `None` until that is known.
     pub fn is_up(&self) -> Option<bool> {
         let health = self.health.load(Relaxed);
         (health != 0).then_some(health == UP)

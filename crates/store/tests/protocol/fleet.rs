@@ -77,8 +77,16 @@ impl Fleet {
 
     /// Gives a node a new zone, with what its state file has.
     pub fn restart(&mut self, node: usize) {
+        self.restart_with(node, |_| {});
+    }
+
+    /// The same, after a change to the file.
+    pub fn restart_with(&mut self, node: usize, edit: impl FnOnce(&mut Value)) {
         let saved = self.at_desk(node, |desk| Task::new(desk.snapshot([0; 32])).finish());
-        let state = State::from_bytes(&saved.unwrap().to_bytes()).unwrap();
+        let mut json = json!(saved.unwrap());
+        edit(&mut json);
+        let edited: State = serde_json::from_value(json).unwrap();
+        let state = State::from_bytes(&edited.to_bytes()).unwrap();
         self.nodes[node] = self.new_node(state.seed);
         assert_eq!(self.at_desk(node, |desk| desk.restore(&state)).unwrap(), 0);
     }
@@ -98,7 +106,8 @@ impl Fleet {
     }
 
     fn check(&self, node: usize, client: &Client) -> Standing {
-        let (now, node) = (self.now(node), &self.nodes[node]);
+        let now = self.now(node);
+        let node = &self.nodes[node];
         let verdict = (node.limiter).check(
             &node.roster,
             &[PolicyIndex(0)],
@@ -115,15 +124,13 @@ impl Fleet {
 
     /// A request under `shared exact`, with what happens while it waits.
     pub fn ask(&self, node: usize, client: u32, meanwhile: impl FnOnce()) -> Standing {
-        let (
-            now,
-            Node {
-                roster,
-                limiter,
-                wire,
-                ..
-            },
-        ) = (self.now(node), &self.nodes[node]);
+        let now = self.now(node);
+        let Node {
+            roster,
+            limiter,
+            wire,
+            ..
+        } = &self.nodes[node];
         let questions = limiter.questions(roster, &[PolicyIndex(0)], &Client(client, None), now);
         let question = questions.unwrap().remove(0);
         let call = Call {
@@ -131,7 +138,7 @@ impl Fleet {
             part: 0,
             words: vec![question.line.clone()],
         };
-        let lines = wire.0.borrow_mut().run(&[call]).remove(0).unwrap();
+        let lines = wire.0.borrow_mut().run(&[call]).remove(0).unwrap().lines;
         meanwhile();
         let told = limiter.hear(roster, &question, &lines[0], now);
         self.check(node, &Client(client, told))
@@ -148,7 +155,8 @@ impl Fleet {
     /// With what happens to each batch of calls in turn.
     pub fn round_with(&mut self, node: usize, mishaps: Vec<Option<Mishap>>) {
         let now = self.now(node);
-        let (node, clock) = (&mut self.nodes[node], || now);
+        let node = &mut self.nodes[node];
+        let clock = || now;
         let wire = &node.wire;
         wire.0.borrow_mut().clock = self.began + self.elapsed;
         wire.0.borrow_mut().mishaps = mishaps.into();
@@ -156,11 +164,8 @@ impl Fleet {
         let mut task = Task::new(desk.round(&mut node.courier, wire));
         while !std::mem::take(&mut wire.0.borrow_mut().has_killed) {
             if let Some(result) = task.step() {
-                node.limiter
-                    .zone()
-                    .board()
-                    .outpost
-                    .end_round(result.ok().map(|()| now.wall));
+                let synced = result.ok().map(|()| now.wall);
+                node.limiter.zone().board().outpost.end_round(synced);
                 return;
             }
         }
@@ -181,7 +186,8 @@ impl Fleet {
     }
 
     fn at_desk<T>(&self, node: usize, job: impl FnOnce(&Desk<'_, Alone>) -> T) -> T {
-        let (now, node) = (self.now(node), &self.nodes[node]);
+        let now = self.now(node);
+        let node = &self.nodes[node];
         job(&Desk::new(&node.limiter, &node.roster, &|| now))
     }
 
@@ -207,11 +213,10 @@ impl Fleet {
 
     /// A release with one of its node's rounds after its first slice.
     pub fn release_around_a_round(&mut self, node: usize, query: &str) -> Value {
-        let (now, call) = (
-            self.now(node),
-            call("DELETE", "v1/holds", query, Vec::new()),
-        );
-        let (node, clock) = (&mut self.nodes[node], || now);
+        let now = self.now(node);
+        let call = call("DELETE", "v1/holds", query, Vec::new());
+        let node = &mut self.nodes[node];
+        let clock = || now;
         let [desk, other] = [(); 2].map(|()| Desk::new(&node.limiter, &node.roster, &clock));
         let mut release = Task::new(desk.call(&call));
         assert!(release.step().is_none());

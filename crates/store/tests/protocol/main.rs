@@ -1,10 +1,12 @@
 //! Nodes on a virtual clock, a real Redis, and a network between them that a test can spoil.
 
+mod away;
 mod fleet;
 mod host;
 mod mixed;
 mod network;
 mod order;
+mod rubbish;
 
 use fleet::Fleet;
 use network::Mishap;
@@ -26,7 +28,8 @@ fn no_mishap_loses_or_doubles_a_count() {
         let mut fleet = Fleet::new(3, &format!("{lines}; over 100000 block"));
         let mut sent = [0; 4];
         for _ in 0..1500 {
-            let (node, client) = (random.usize(..3), random.usize(..sent.len()));
+            let node = random.usize(..3);
+            let client = random.usize(..sent.len());
             fleet.wait(random.u64(..40));
             if random.bool() {
                 sent[client] += cost;
@@ -211,21 +214,4 @@ fn holds_from_an_outage_stay_within_half_of_the_zone_once_they_are_delivered() {
     // Each takes a record, a hold, a ledger and its dates, at 38 bytes a cell.
     let (holds, room) = (fleet.holds(0), (8 << 20) / (4 * 38));
     assert!((room * 8 / 10..=room).contains(&holds), "{holds} of {room}");
-}
-
-#[test]
-fn a_release_takes_the_place_of_one_whose_dates_make_no_sense() {
-    for dates in ["9999999999999999 1", "4000000000000000 4000000000000000"] {
-        let mut fleet = Fleet::new(2, "window 1h; over 4 block for=1h");
-        fleet.requests(0, 0, 5);
-        fleet.calm_down();
-        let rubbish = format!("1 9999999999999 {dates} rubbish");
-        (fleet.store).ask::<()>(&["HSET", "tidegate:v1:{0}:facts", "r:10.0.0.0/32", &rubbish]);
-        fleet.api(1, "DELETE", "v1/holds", "ip=10.0.0.0");
-        fleet.calm_down();
-        assert_eq!(fleet.holds(0), 0, "{dates}");
-        fleet.requests(0, 0, 5);
-        fleet.calm_down();
-        assert_eq!(fleet.holds(1), 1, "{dates}");
-    }
 }

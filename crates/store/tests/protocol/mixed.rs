@@ -6,7 +6,7 @@ use tidegate_engine::time::SECOND;
 
 use crate::fleet::Fleet;
 use crate::network::{Mishap, Snapshot};
-use crate::order::{ENTRIES, Entry, POLICY, assert_all_have};
+use crate::order::{CLIENT, ENTRIES, Entry, POLICY, assert_all_have};
 
 const NODES: usize = 3;
 const SEEDS: u64 = 24;
@@ -21,7 +21,9 @@ fn disturb(fleet: &mut Fleet, random: &mut Rng, snapshot: &mut Snapshot) {
         2 => *snapshot = fleet.store.snapshot(),
         3 => {
             fleet.store.roll_back(snapshot);
-            (0..NODES).for_each(|node| fleet.break_link(node));
+            if random.bool() {
+                (0..NODES).for_each(|node| fleet.break_link(node));
+            }
         }
         _ => {
             let mishaps = (0..4).map(|_| Mishap::ALL.get(random.usize(..15)).copied());
@@ -33,9 +35,11 @@ fn disturb(fleet: &mut Fleet, random: &mut Rng, snapshot: &mut Snapshot) {
 #[test]
 fn the_last_change_stands_after_any_mix_of_faults() {
     for seed in 0..SEEDS {
-        let (mut random, entry) = (Rng::with_seed(seed), ENTRIES[seed as usize % ENTRIES.len()]);
+        let mut random = Rng::with_seed(seed);
+        let entry = ENTRIES[seed as usize % ENTRIES.len()];
         let mut fleet = Fleet::new(NODES as u8, POLICY);
-        let (mut snapshot, mut expected) = (fleet.store.snapshot(), json!([]));
+        let mut snapshot = fleet.store.snapshot();
+        let mut expected = json!([]);
         for _ in 0..60 {
             let node = random.usize(..NODES);
             match random.u8(..8) {
@@ -54,19 +58,41 @@ fn the_last_change_stands_after_any_mix_of_faults() {
     }
 }
 
+/// Nodes that have been through bans, releases and faults.
+struct Run {
+    fleet: Fleet,
+    random: Rng,
+    snapshot: Snapshot,
+}
+
+impl Run {
+    fn new(seed: u64) -> Self {
+        let fleet = Fleet::new(NODES as u8, POLICY);
+        let mut run = Self {
+            snapshot: fleet.store.snapshot(),
+            random: Rng::with_seed(seed),
+            fleet,
+        };
+        for _ in 0..60 {
+            let node = run.random.usize(..NODES);
+            match run.random.u8(..12) {
+                0 => run.fleet.requests(node, 0, 5),
+                1 => Entry::Hold.remove(&mut run.fleet, node),
+                _ => run.disturb(1),
+            }
+        }
+        run
+    }
+
+    fn disturb(&mut self, times: usize) {
+        (0..times).for_each(|_| disturb(&mut self.fleet, &mut self.random, &mut self.snapshot));
+    }
+}
+
 #[test]
 fn nodes_agree_on_earned_bans_after_any_mix_of_faults() {
     for seed in 0..SEEDS {
-        let (mut random, mut fleet) = (Rng::with_seed(seed), Fleet::new(NODES as u8, POLICY));
-        let mut snapshot = fleet.store.snapshot();
-        for _ in 0..60 {
-            let node = random.usize(..NODES);
-            match random.u8(..12) {
-                0 => fleet.requests(node, 0, 5),
-                1 => Entry::Hold.remove(&mut fleet, node),
-                _ => disturb(&mut fleet, &mut random, &mut snapshot),
-            }
-        }
+        let mut fleet = Run::new(seed).fleet;
         fleet.calm_down();
         let first = fleet.entries().remove(0);
         assert_all_have(&mut fleet, &first, seed);
@@ -74,9 +100,32 @@ fn nodes_agree_on_earned_bans_after_any_mix_of_faults() {
 }
 
 #[test]
+fn no_ban_from_before_a_release_survives_any_mix_of_faults() {
+    for seed in 0..SEEDS {
+        let mut run = Run::new(seed);
+        (0..NODES).for_each(|node| run.fleet.requests(node, 0, 5));
+        Entry::Hold.remove(&mut run.fleet, run.random.usize(..NODES));
+        run.disturb(20);
+        assert_all_have(&mut run.fleet, &json!([]), seed);
+    }
+}
+
+#[test]
+fn a_ban_from_after_all_had_heard_of_a_release_survives_any_mix_of_faults() {
+    for seed in 0..SEEDS {
+        let mut run = Run::new(seed);
+        run.fleet.calm_down();
+        run.fleet.requests(run.random.usize(..NODES), 0, 5);
+        run.disturb(20);
+        assert_all_have(&mut run.fleet, &json!([CLIENT]), seed);
+    }
+}
+
+#[test]
 fn a_ban_that_all_had_stays_released_after_any_mix_of_faults() {
     for seed in 0..SEEDS {
-        let (mut random, mut fleet) = (Rng::with_seed(seed), Fleet::new(NODES as u8, POLICY));
+        let mut random = Rng::with_seed(seed);
+        let mut fleet = Fleet::new(NODES as u8, POLICY);
         fleet.requests(0, 0, 5);
         fleet.calm_down();
         let mut snapshot = fleet.store.snapshot();

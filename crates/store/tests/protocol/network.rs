@@ -7,7 +7,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use tidegate_engine::config::StoreLine;
-use tidegate_engine::share::{Call, Fault, Post, Reply, Script};
+use tidegate_engine::share::{Call, Fault, Output, Post, Reply, Script};
 use tidegate_engine::time::Millis;
 use tidegate_store::Link;
 
@@ -48,11 +48,21 @@ pub struct Network {
 
 impl Network {
     pub fn run(&mut self, calls: &[Call]) -> Vec<Reply> {
-        let run = |call: &Call| match call.script {
+        calls.iter().map(|call| Ok(self.run_one(call))).collect()
+    }
+
+    fn run_one(&mut self, call: &Call) -> Output {
+        let lines = match call.script {
             Script::Journal => self.run_journal(call),
-            _ => self.link.run(std::slice::from_ref(call)).remove(0).unwrap(),
+            _ => {
+                let reply = self.link.run(std::slice::from_ref(call)).next();
+                reply.unwrap().unwrap().lines
+            }
         };
-        calls.iter().map(run).map(Ok).collect()
+        Output {
+            lines,
+            has_reconnected: std::mem::take(&mut self.has_reconnected),
+        }
     }
 
     /// The real script, on the test's clock.
@@ -90,10 +100,8 @@ impl Post for Wire {
         network
             .sent
             .extend(calls.iter().map(|call| (call.script, call.words.len())));
-        let (mishap, late) = (
-            network.mishaps.pop_front().flatten(),
-            std::mem::take(&mut network.delayed),
-        );
+        let mishap = network.mishaps.pop_front().flatten();
+        let late = std::mem::take(&mut network.delayed);
         let mut replies = vec![Err(Fault("lost".into())); calls.len()];
         match mishap {
             None => replies = network.run(&calls),
@@ -109,10 +117,6 @@ impl Post for Wire {
 
     fn receive(&self) -> Option<Vec<Reply>> {
         self.0.borrow_mut().replies.take()
-    }
-
-    fn has_reconnected(&self) -> bool {
-        std::mem::take(&mut self.0.borrow_mut().has_reconnected)
     }
 }
 

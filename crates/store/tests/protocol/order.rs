@@ -7,7 +7,7 @@ use crate::fleet::Fleet;
 use crate::network::Mishap;
 
 pub const POLICY: &str = "window 1h; over 4 block for=1h";
-const CLIENT: &str = "10.0.0.0";
+pub const CLIENT: &str = "10.0.0.0";
 
 /// What an operator can set.
 #[derive(Clone, Copy, Debug)]
@@ -49,7 +49,7 @@ impl Entry {
     }
 
     /// Two nodes that have it for an hour.
-    fn on_two_nodes(self) -> Fleet {
+    pub fn on_two_nodes(self) -> Fleet {
         let mut fleet = Fleet::new(2, POLICY);
         self.set(&mut fleet, 0, "1h");
         fleet.calm_down();
@@ -58,11 +58,11 @@ impl Entry {
     }
 }
 
-fn cut_off(fleet: &mut Fleet, node: usize) {
+pub fn cut_off(fleet: &mut Fleet, node: usize) {
     fleet.round_with(node, vec![Some(Mishap::LostCall)]);
 }
 
-fn catch_up(fleet: &mut Fleet, node: usize) {
+pub fn catch_up(fleet: &mut Fleet, node: usize) {
     fleet.wait(SECOND);
     (0..3).for_each(|_| fleet.round(node));
 }

@@ -1,18 +1,15 @@
 //! The entries of the store's journal.
 
-use std::net::{IpAddr, Ipv6Addr};
-
-use bytemuck::{Pod, Zeroable};
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
+use crate::key::KeyText;
 use crate::limiter::Order;
 use crate::policy::Mode;
-use crate::table::{Kind, Note};
 use crate::time::{DAY, Millis};
 
-/// How long the store keeps an override without an end, or the removal of one, and how long a node
-/// keeps a release that it cannot deliver.
+/// How long the store keeps an override without an end that no node renews, or the removal of one,
+/// and how long a node keeps a release that it cannot deliver.
 pub(super) const LONG_LIFE: Millis = 30 * DAY;
 
 /// Something that all nodes have to know. The journal keeps its end and its dates beside it.
@@ -94,6 +91,14 @@ impl Fact {
         }
     }
 
+    /// `None` unless it is about one key.
+    pub fn whose(&self) -> Option<&Whose> {
+        match self {
+            Self::Hold(whose, _) | Self::Manual(whose, _) | Self::Strikes(whose) => Some(whose),
+            Self::Range(..) | Self::Override { .. } | Self::Release(..) => None,
+        }
+    }
+
     /// `None` unless an operator has set it.
     pub fn entry(&self) -> Option<Entry> {
         match *self {
@@ -105,63 +110,13 @@ impl Fact {
     }
 }
 
-/// A [`Released`], on the record that stands for it.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(transparent)]
-pub(super) struct Packed([u64; 4]);
-
-impl Note for Packed {
-    const KIND: Kind = Kind::Release;
-}
-
-const NETWORK: u64 = 2;
-const HOLD: u64 = 3;
-const RANGE: u64 = 4;
-const OVERRIDE: u64 = 5;
-
-impl From<Released> for Packed {
-    fn from(released: Released) -> Self {
-        let with_net = |kind, net: IpNet| {
-            let bits = match net.addr() {
-                IpAddr::V4(address) => address.to_ipv6_mapped().to_bits(),
-                IpAddr::V6(address) => address.to_bits(),
-            };
-            [
-                kind,
-                (bits >> 64) as u64,
-                bits as u64,
-                net.prefix_len().into(),
-            ]
-        };
-        Self(match released {
-            Released::Key { rule, id, source } => {
-                [source.is_some().into(), rule, id, source.unwrap_or(0)]
-            }
-            Released::Network(net) => with_net(NETWORK, net),
-            Released::Entry(Entry::Hold(rule, id)) => [HOLD, rule, id, 0],
-            Released::Entry(Entry::Range(net)) => with_net(RANGE, net),
-            Released::Entry(Entry::Override(rule)) => [OVERRIDE, rule, 0, 0],
-        })
-    }
-}
-
-impl Packed {
-    pub fn unpack(self) -> Option<Released> {
-        let net = || {
-            let [_, high, low, length] = self.0;
-            let address = Ipv6Addr::from_bits(u128::from(high) << 64 | u128::from(low));
-            IpNet::new(address.to_canonical(), length as u8).ok()
-        };
-        Some(match self.0 {
-            [NETWORK, ..] => Released::Network(net()?),
-            [HOLD, rule, id, _] => Released::Entry(Entry::Hold(rule, id)),
-            [RANGE, ..] => Released::Entry(Entry::Range(net()?)),
-            [OVERRIDE, rule, ..] => Released::Entry(Entry::Override(rule)),
-            [has_source, rule, id, source] => Released::Key {
-                rule,
-                id,
-                source: (has_source == 1).then_some(source),
-            },
-        })
+impl Whose {
+    /// The key's text, if it is what a node would have written.
+    pub fn text(&self) -> Option<KeyText> {
+        let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-._~/:@%#|".contains(&byte);
+        let label = self.label.as_ref()?;
+        KeyText::from(label)
+            .ok()
+            .filter(|_| label.bytes().all(is_plain))
     }
 }

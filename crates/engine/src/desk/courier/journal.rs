@@ -5,12 +5,13 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::learn::Lesson;
+use super::news::News;
+use super::page::{Bookmark, Head, Line};
 use super::{Courier, Trouble};
 use crate::desk::Desk;
+use crate::limiter::Stuck;
 use crate::share::{Call, Fault, Post, Script};
-use crate::table::{Date, Hold, Host, LAST_DATE, Lane, MILLISECOND};
-use crate::time::Millis;
+use crate::table::Host;
 
 /// The most records whose news go in one call,
 const PAGE: usize = 500;
@@ -19,98 +20,39 @@ const NEWS_RATE: usize = 5;
 /// A round makes this many calls beyond those that its news need.
 const SPARE_CALLS: usize = 20;
 
-/// The first line of a reply.
-struct Head {
-    journal: u64,
-    cursor: u64,
-    clock: Date,
-    /// If the store has taken the news, the date that it has given those that had none.
-    accepted: Option<Date>,
-    has_more: bool,
-    secret_since: Millis,
-    secret: [u8; 32],
-}
-
-impl Head {
-    fn read(line: &str) -> Option<Self> {
-        let mut words = line.split(' ');
-        let mut number = || words.next()?.parse::<u64>().ok();
-        Some(Self {
-            journal: number()?,
-            cursor: number()?,
-            clock: number()?,
-            accepted: Some(number()?).filter(|&date| date > 0),
-            has_more: number()? == 1,
-            secret_since: number()?,
-            secret: hex::FromHex::from_hex(words.next()?).ok()?,
-        })
-    }
-}
-
-/// Reads `position made told life fact`. `None` for what no node of this version would write.
-fn lesson(line: &str, cursor: u64, clock: Date, now: Millis) -> Option<Lesson> {
-    let mut words = line.splitn(5, ' ');
-    let mut number = || words.next()?.parse::<u64>().ok();
-    let (position, made, told, life) = (number()?, number()?, number()?, number()?);
-    (made.max(told) <= LAST_DATE).then_some(Lesson {
-        is_new: position > cursor,
-        made,
-        told,
-        age: clock.saturating_sub(told) / MILLISECOND,
-        end: (life > 0).then(|| now.saturating_add(life).min(Hold::NEVER - 1)),
-        fact: serde_json::from_str(words.next()?).ok()?,
-    })
-}
-
 impl<H: Host> Desk<'_, H> {
     pub(super) async fn exchange_journal(
         &self,
         courier: &mut Courier,
         post: &impl Post,
     ) -> Result<(), Trouble> {
-        const LANES: [Lane; 3] = [Lane::Releases, Lane::News, Lane::OldNews];
         let mut allowed = NEWS_RATE * courier.terms.interval as usize;
         for _ in 0..allowed / PAGE + SPARE_CALLS {
-            let (was_abreast, most) = (courier.is_abreast, allowed.min(PAGE));
-            if was_abreast && courier.owes_releases {
-                self.queue_releases(courier).await?;
-                courier.owes_releases = false;
-            }
+            let most = allowed.min(PAGE);
             // Before the news, which must not claim to know of a release that is read meanwhile.
-            let mut words = self.greeting(courier);
-            let news = match was_abreast {
-                true => self.gather_news(courier, &LANES, most).await?,
+            let greeting = self.greeting(courier);
+            let latest_change = self.outpost(|outpost| outpost.calendar.latest());
+            let news = match courier.is_abreast {
+                true => self.gather_news(courier, most).await?,
                 false => Vec::new(),
             };
-            let now = self.now().monotonic;
-            words.extend(news.iter().flat_map(|news| news.words(now)));
-            let call = Call {
-                script: Script::Journal,
-                part: 0,
-                words,
-            };
-            let reply = self.deliver(post, vec![call]).await.pop();
-            let lines = reply.ok_or_else(Fault::garbled)??;
-            let head = lines.first().and_then(|line| Head::read(line));
-            let head = head.ok_or_else(Fault::garbled)?;
-            self.outpost(|outpost| {
-                outpost.set_clock(head.clock, self.now().wall);
-                // After a round that has failed, there are doubts already.
-                if post.has_reconnected() && outpost.is_up() == Some(true) {
-                    outpost.doubts.store(true, Release);
-                    courier.owes_releases = true;
-                }
-            });
-            // First, so that a release on this page finds their dates.
-            if let Some(told) = head.accepted {
-                self.confirm_news(&news, told).await?;
-                allowed -= news.len();
+            let head = self.call_journal(courier, post, greeting, &news).await?;
+            if head.has_more {
+                continue;
             }
-            self.read_page(courier, &head, &lines[1..]).await?;
-            let has_told_all = head.accepted.is_some() && (news.len() < most || allowed == 0);
-            let is_done = !head.has_more && !courier.owes_releases;
-            if was_abreast && is_done && (has_told_all || news.is_empty()) {
-                break;
+            if !courier.is_abreast {
+                // These go ahead of any count, which a store that has lost them may have too.
+                self.queue_releases(&courier.releases).await?;
+                courier.is_abreast = true;
+            } else if head.accepted.is_some() {
+                allowed -= news.len();
+                if news.len() < most {
+                    courier.entries_safe_to = latest_change;
+                    self.note_all_delivered(&head);
+                }
+                if news.len() < most || allowed == 0 {
+                    break;
+                }
             }
         }
         Ok(())
@@ -124,6 +66,7 @@ impl<H: Host> Desk<'_, H> {
                 false => outpost.cursor.load(Acquire),
             };
             vec![
+                outpost.node().to_string(),
                 outpost.journal.load(Acquire).to_string(),
                 cursor.to_string(),
                 outpost.secret_since.load(Relaxed).to_string(),
@@ -132,47 +75,88 @@ impl<H: Host> Desk<'_, H> {
         })
     }
 
+    /// Offers news, and takes in the page that comes back.
+    async fn call_journal(
+        &self,
+        courier: &mut Courier,
+        post: &impl Post,
+        mut words: Vec<String>,
+        news: &[News],
+    ) -> Result<Head, Trouble> {
+        let now = self.now().monotonic;
+        words.extend(news.iter().flat_map(|news| news.words(now)));
+        let call = Call {
+            script: Script::Journal,
+            part: 0,
+            words,
+        };
+        let reply = self.deliver(courier, post, vec![call]).await.pop();
+        let lines = reply.ok_or_else(Fault::garbled)??.lines;
+        let head = lines.first().and_then(|line| Head::read(line));
+        let head = head.ok_or_else(Fault::garbled)?;
+        self.read_head(courier, &head);
+        // First, so that a release on this page finds their dates.
+        if let Some(accepted) = head.accepted {
+            self.confirm_news(news, accepted).await?;
+        }
+        self.read_page(courier, &head, &lines[1..]).await?;
+        Ok(head)
+    }
+
+    fn read_head(&self, courier: &mut Courier, head: &Head) {
+        let zone = self.limiter.zone();
+        let outpost = &zone.board().outpost;
+        outpost.calendar.set_clock(head.clock, self.now().wall);
+        if outpost.adopt_secret(head.secret, head.secret_since) {
+            zone.board().note_change();
+        }
+        if outpost.journal.load(Acquire) != head.journal {
+            // This is another store, or one that has lost something.
+            self.suspect_loss(courier);
+            outpost.cursor.store(0, Release);
+            outpost.journal.store(head.journal, Release);
+        }
+    }
+
     async fn read_page(
         &self,
         courier: &mut Courier,
         head: &Head,
         lines: &[String],
-    ) -> Result<(), Trouble> {
-        let (cursor, loaded) = self.outpost(|outpost| {
-            if outpost.journal.load(Acquire) != head.journal {
-                // This is another store, or one that has lost something.
-                outpost.doubts.store(true, Release);
-                outpost.cursor.store(0, Release);
-                outpost.journal.store(head.journal, Release);
-                (courier.is_abreast, courier.owes_releases) = (false, true);
-            }
-            (outpost.cursor.load(Acquire), outpost.loaded.load(Acquire))
+    ) -> Result<(), Stuck> {
+        let before = self.outpost(|outpost| Bookmark {
+            cursor: outpost.cursor.load(Acquire),
+            loaded: outpost.loaded.load(Acquire),
         });
-        if self.outpost(|outpost| outpost.adopt_secret(head.secret, head.secret_since)) {
-            self.limiter.zone().board().note_change();
-        }
         let now = self.now().monotonic;
-        let lessons = Vec::from_iter(
-            lines
-                .iter()
-                .filter_map(|line| lesson(line, cursor, head.clock, now)),
-        );
-        if !lessons.is_empty() {
-            self.spend(lessons.len() * 4).await;
-            self.learn(courier, &lessons, loaded).await?;
+        let read = |line: &String| Line::read(line, head, before, now);
+        let lines = Vec::from_iter(lines.iter().filter_map(read));
+        if !lines.is_empty() {
+            self.spend(lines.len() * 4).await;
+            self.learn(courier, &lines).await?;
         }
+        courier.replayed = head.cursor;
         self.outpost(|outpost| {
-            courier.replayed = head.cursor;
-            if !head.has_more || head.cursor > cursor {
+            if !head.has_more || head.cursor > before.cursor {
                 outpost.cursor.store(head.cursor, Release);
             }
-            if !head.has_more && loaded < self.roster.next_serial() {
+            if !head.has_more && before.loaded < self.roster.next_serial() {
                 // Workers of the last configuration have passed over what waits under new rules.
                 outpost.doubts.store(true, Release);
                 outpost.loaded.store(self.roster.next_serial(), Release);
             }
         });
-        courier.is_abreast |= !head.has_more;
         Ok(())
+    }
+
+    /// For a call that has emptied the lanes. While there are doubts, holds may have yet to join those.
+    fn note_all_delivered(&self, head: &Head) {
+        // A release that the store takes next may get the very date that its clock reads.
+        let heard = head.cursor.max(head.clock.saturating_sub(1));
+        self.outpost(|outpost| {
+            if !outpost.doubts.load(Acquire) {
+                outpost.calendar.set_heard(heard);
+            }
+        });
     }
 }

@@ -8,8 +8,9 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 use bytemuck::{Pod, Zeroable};
 
-use super::Courier;
-use super::fact::{LONG_LIFE, Packed, Released};
+use super::fact::{LONG_LIFE, Released};
+use super::lanes::Places;
+use super::packed::Packed;
 use crate::desk::Desk;
 use crate::key::sip;
 use crate::limiter::Stuck;
@@ -17,164 +18,198 @@ use crate::roster::Part;
 use crate::table::{CellId, Date, Hold, Host, KeyId, Kind, Lane, Note, Record, Shard};
 use crate::time::{DAY, Millis, SECOND};
 
-/// What reading a release costs, in records.
-const WORK: usize = 3;
-
 /// All the releases of one thing, as one.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
-#[repr(C)]
+#[derive(Clone, Copy)]
 pub(super) struct Kept {
+    pub of: Released,
+    /// That of the latest.
+    pub number: u32,
     /// When an operator last ordered it,
     pub made: Date,
     /// and when a store last took it as new.
     pub told: Date,
-    /// Unless zero, this node has yet to deliver it, and the store has to keep it until then.
-    pub owed_until: Millis,
-    pub number: u32,
-    /// Unless zero, it has not been carried out here, and from this second on the courier will.
-    pub unfinished: u32,
+    /// When the node forgets it.
+    pub end: Millis,
+    /// There while this node has yet to deliver it.
+    pub owed: Option<Owed>,
 }
 
-impl Note for Kept {
+#[derive(Clone, Copy)]
+pub(super) struct Owed {
+    /// The store has to keep it until then.
+    pub until: Millis,
+    /// If it has not been carried out here, when the courier may do that.
+    pub unfinished: Option<Millis>,
+}
+
+/// A courier's copy of all that are kept.
+#[derive(Default)]
+pub(super) struct Releases {
+    /// Those that may cancel the most come first.
+    all: Vec<Kept>,
+    /// The outpost's count of changes to them, when the copy was made.
+    changes: u64,
+}
+
+/// The rest of a [`Kept`], beside its [`Packed`] and its record's end. Zero is none.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Stored {
+    made: Date,
+    told: Date,
+    owed_until: Millis,
+    number: u32,
+    /// In seconds.
+    unfinished: u32,
+}
+
+impl Note for Stored {
     const KIND: Kind = Kind::Kept;
 }
 
 impl Kept {
-    pub fn is_owed(&self) -> bool {
-        self.owed_until != 0
+    /// It cancels the holds and strikes with an earlier date than this.
+    pub fn reach(&self) -> Date {
+        self.owed.map_or(self.told, |_| Date::MAX)
     }
 
-    /// It cancels the holds and strikes that a store took before this.
-    pub fn reach(&self) -> Date {
-        if self.is_owed() { Date::MAX } else { self.told }
+    /// As in [`Owed`].
+    pub fn unfinished(&self) -> Option<Millis> {
+        self.owed?.unfinished
     }
 
     /// It cancels nothing with this date or a later one.
-    pub fn horizon(&self) -> Date {
+    fn horizon(&self) -> Date {
         self.reach().max(self.made)
     }
-}
 
-/// A release that is kept, and when its record ends.
-#[derive(Clone, Copy)]
-pub(super) struct Tombstone {
-    pub released: Released,
-    pub kept: Kept,
-    pub end: Millis,
-}
+    /// Makes it one that this node has to deliver, and the store to keep beyond `outlasts`.
+    pub fn owe(&mut self, outlasts: Millis, unfinished: Option<Millis>, now: Millis) {
+        let until = match outlasts {
+            Hold::NEVER => now + LONG_LIFE,
+            end => end.max(now + DAY),
+        };
+        let until = self.owed.map_or(until, |owed| until.max(owed.until));
+        self.owed = Some(Owed { until, unfinished });
+        self.end = self.end.max(until).max(now + LONG_LIFE);
+    }
 
-impl Tombstone {
-    pub fn read(shard: &Shard, id: CellId, now: Millis) -> Option<Self> {
+    pub fn read(shard: &Shard, id: CellId) -> Option<Self> {
+        let stored: Stored = shard.note(id)?;
+        let owed = Owed {
+            until: stored.owed_until,
+            unfinished: (stored.unfinished != 0).then(|| Millis::from(stored.unfinished) * SECOND),
+        };
         Some(Self {
-            released: shard.note(id).and_then(Packed::unpack)?,
-            kept: shard.note(id)?,
-            end: Some(shard.record(id).expires).filter(|&end| end > now)?,
+            of: shard.note(id).and_then(Packed::unpack)?,
+            number: stored.number,
+            made: stored.made,
+            told: stored.told,
+            end: shard.record(id).expires,
+            owed: (owed.until != 0).then_some(owed),
         })
+    }
+
+    fn write(&self, shard: &mut Shard, id: CellId) {
+        shard.record_mut(id).expires = self.end;
+        *shard.note_mut(id) = Packed::from(self.of);
+        *shard.note_mut(id) = Stored {
+            made: self.made,
+            told: self.told,
+            owed_until: self.owed.map_or(0, |owed| owed.until),
+            number: self.number,
+            unfinished: (self.unfinished()).map_or(0, |moment| ((moment / SECOND) as u32).max(1)),
+        };
     }
 }
 
-/// A moment for [`Kept::unfinished`].
-pub(super) fn second(moment: Millis) -> u32 {
-    ((moment / SECOND) as u32).max(1)
+impl Releases {
+    /// Those that may cancel something of this date.
+    pub fn after(&self, date: Date) -> &[Kept] {
+        &self.all[..self.all.partition_point(|kept| kept.horizon() > date)]
+    }
+
+    /// Those that this node has yet to deliver.
+    pub fn owed(&self) -> &[Kept] {
+        self.after(Date::MAX - 1)
+    }
 }
 
 impl<H: Host> Desk<'_, H> {
-    fn release_key(&self, released: Released) -> KeyId {
-        let filing = &self.roster.ranges;
-        let id = sip(&filing.secret, bytemuck::bytes_of(&Packed::from(released)));
-        self.roster.locate(filing.book(Part::Releases), id)
-    }
-
-    /// All zeros if it is not.
-    pub(super) fn kept(&self, released: Released) -> Result<Kept, Stuck> {
+    pub(super) fn kept(&self, released: Released) -> Result<Option<Kept>, Stuck> {
         let key = self.release_key(released);
-        let read = |shard: &mut Shard| shard.note(shard.find(key)?);
-        Ok(self.limiter.with_shard(key, read)?.unwrap_or_default())
+        (self.limiter).with_shard(key, |shard| Kept::read(shard, shard.find(key)?))
     }
 
-    /// Has `change` set a release and its end, both zero at first.
-    pub(super) fn keep(
-        &self,
-        released: Released,
-        change: impl FnOnce(&mut Kept, &mut Millis),
-    ) -> Result<(), Stuck> {
-        let (key, now) = (self.release_key(released), self.now().monotonic);
+    /// Has `change` set a release, which is all zeros at first.
+    pub(super) fn keep(&self, of: Released, change: impl FnOnce(&mut Kept)) -> Result<(), Stuck> {
+        let key = self.release_key(of);
+        let now = self.now().monotonic;
         self.limiter.with_shard(key, |shard| {
             let id = shard.find_or_insert(key, now, self.roster);
-            let mut kept = shard.note(id).unwrap_or_default();
-            let was_owed = Kept::is_owed(&kept);
-            change(&mut kept, &mut shard.record_mut(id).expires);
-            *shard.note_mut(id) = Packed::from(released);
+            let mut kept = Kept::read(shard, id).unwrap_or(Kept {
+                of,
+                number: 0,
+                made: 0,
+                told: 0,
+                end: 0,
+                owed: None,
+            });
+            let was_owed = kept.owed.is_some();
+            change(&mut kept);
+            // First, so that no death leaves a release that cannot be found.
             shard.enqueue(id, Lane::Kept);
-            if kept.is_owed() {
+            if kept.owed.is_some() {
                 shard.enqueue(id, Lane::Releases);
             } else if was_owed {
                 shard.dequeue(id, Lane::Releases);
             }
-            *shard.note_mut(id) = kept;
+            kept.write(shard, id);
         })?;
         self.outpost(|outpost| outpost.releases.fetch_add(1, Release));
         self.limiter.zone().board().note_change();
         Ok(())
     }
 
-    /// Keeps a release of this node's, which has to outlast `outlasts`. It is sent to the other nodes
-    /// once it is no longer `unfinished`.
-    pub(super) fn keep_own(
-        &self,
-        released: Released,
-        (made, number): (Date, u32),
-        outlasts: Millis,
-        unfinished: Option<Millis>,
-    ) -> Result<(), Stuck> {
-        let now = self.now().monotonic;
-        let until = match outlasts {
-            Hold::NEVER => now + LONG_LIFE,
-            end => end.max(now + DAY),
-        };
-        self.keep(released, |kept, end| {
-            *end = until.max(now + LONG_LIFE).max(*end);
-            *kept = Kept {
-                made: made.max(kept.made),
-                told: kept.told,
-                owed_until: until.max(kept.owed_until),
-                number,
-                unfinished: unfinished.map_or(0, second),
-            };
-        })
-    }
-
-    /// Every release that is kept, those that may cancel the most first.
-    pub(super) async fn tombstones(&self) -> Result<Vec<Tombstone>, Stuck> {
-        let (book, mut all) = (self.roster.ranges.book(Part::Releases), Vec::new());
+    /// Every release that has not run out.
+    pub(super) async fn all_kept(&self) -> Result<Vec<Kept>, Stuck> {
+        let book = self.roster.ranges.book(Part::Releases);
         let belongs = |record: &Record| record.book == book;
-        self.walk((Lane::Kept, &mut 0), WORK, belongs, |shard, key, now| {
-            all.extend((shard.find(key)).and_then(|id| Tombstone::read(shard, id, now.monotonic)));
-            true
-        })
+        let mut all = Vec::new();
+        self.walk(
+            Lane::Kept,
+            &mut Places::new(),
+            belongs,
+            |shard, key, now| {
+                let kept = shard.find(key).and_then(|id| Kept::read(shard, id));
+                all.extend(kept.filter(|kept| kept.end > now.monotonic));
+                true
+            },
+        )
         .await?;
-        all.sort_unstable_by_key(|it| Reverse(it.kept.horizon()));
         Ok(all)
     }
 
-    /// Brings the courier's copy of them up to date.
-    pub(super) async fn recall_releases(&self, courier: &mut Courier) -> Result<(), Stuck> {
+    /// Brings a copy of them up to date.
+    pub(super) async fn recall_releases(&self, copy: &mut Releases) -> Result<(), Stuck> {
         let changes = self.outpost(|outpost| outpost.releases.load(Acquire));
-        if changes != courier.tombstones_at {
-            (courier.tombstones, courier.tombstones_at) = (self.tombstones().await?, changes);
+        if changes != copy.changes {
+            let mut all = self.all_kept().await?;
+            all.sort_unstable_by_key(|kept| Reverse(kept.horizon()));
+            *copy = Releases { all, changes };
         }
         Ok(())
     }
 
     /// Has them all offered to the store again.
-    pub(super) async fn queue_releases(&self, courier: &Courier) -> Result<(), Stuck> {
-        for tombstone in &courier.tombstones {
-            let key = self.release_key(tombstone.released);
-            self.limiter.with_shard(key, |shard| {
-                shard.find(key).map(|id| shard.enqueue(id, Lane::Releases))
-            })?;
-            self.spend(WORK).await;
-        }
-        Ok(())
+    pub(super) async fn queue_releases(&self, copy: &Releases) -> Result<(), Stuck> {
+        let keys = copy.all.iter().map(|kept| self.release_key(kept.of));
+        self.queue(Lane::Releases, keys).await
+    }
+
+    fn release_key(&self, released: Released) -> KeyId {
+        let filing = &self.roster.ranges;
+        let id = sip(&filing.secret, bytemuck::bytes_of(&Packed::from(released)));
+        self.roster.locate(filing.book(Part::Releases), id)
     }
 }

@@ -4,30 +4,32 @@
 //! One worker at a time runs the rounds, and no harm is done if two overlap.
 
 mod cancel;
-mod edits;
+mod entries;
 mod fact;
 mod journal;
 mod kept;
+mod lanes;
 mod learn;
 mod news;
-mod pupil;
+mod packed;
+mod page;
+mod releasing;
+mod rules;
 mod saved;
 mod tallies;
 
-use std::collections::HashMap;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::task::Poll;
+use std::task::{Context, Poll};
 
 pub(super) use fact::Released;
 pub(super) use saved::SavedStore;
 
-use super::survey::Among;
 use super::{Desk, model};
 use crate::limiter::Stuck;
-use crate::roster::{Roster, Subject};
-use crate::share::{Call, Fault, Post, Reply, Sharing, Terms, tag};
-use crate::table::{Host, KeyId, Lane, Ledger, Outpost, Record, Shard};
-use crate::time::{Now, SECOND};
+use crate::roster::Roster;
+use crate::share::{Call, Fault, Post, Reply, Terms};
+use crate::table::{Date, Host, Outpost};
+use crate::time::{DAY, Millis, SECOND};
 
 /// Why a round has ended early.
 #[derive(Debug, thiserror::Error)]
@@ -45,20 +47,19 @@ pub struct Courier {
     terms: Terms,
     /// The secret to offer while the store has supplied none.
     secret: [u8; 32],
-    rules: HashMap<u64, Subject>,
-    /// Whether it has read the journal to its end since the last fault.
+    rules: rules::Rules,
+    releases: kept::Releases,
+    /// Whether it has read the journal to its end, since that may last have lost something.
     is_abreast: bool,
-    /// Whether the journal may have lost releases. Those are offered ahead of any count.
-    owes_releases: bool,
-    /// A copy of the releases that are kept, and the outpost's count of changes to them when it was made.
-    tombstones: Vec<kept::Tombstone>,
-    tombstones_at: u64,
     /// How far the journal has been read again, for rules that are new to the zone.
     replayed: u64,
+    /// The manual entries that were made up to this date are delivered, or have a stand-in.
+    entries_safe_to: Date,
+    /// When the overrides are next offered again, since the journal keeps none for ever.
+    renewal: Millis,
     /// For each part, the last entry of this node's inbox that has been read.
     inboxes: Vec<String>,
-    /// For each lane, the shard to go on with.
-    places: HashMap<Lane, usize>,
+    places: lanes::Places,
     allowances: tallies::Allowances,
 }
 
@@ -66,21 +67,17 @@ impl Courier {
     /// `None` if the configuration has no store.
     pub fn new(roster: &Roster, secret: [u8; 32]) -> Option<Self> {
         let terms = roster.store?;
-        let policies = (roster.policies())
-            .map(|(index, policy)| (tag(&policy.definition), Subject::Policy(index)));
-        let strikes =
-            (roster.reputation.iter()).map(|(rule, _)| (tag(&rule.definition), Subject::Strikes));
         Some(Self {
             terms,
             secret,
-            rules: policies.chain(strikes).collect(),
+            rules: rules::Rules::new(roster),
+            releases: Default::default(),
             is_abreast: false,
-            owes_releases: true,
-            tombstones: Vec::new(),
-            tombstones_at: 0,
             replayed: 0,
+            entries_safe_to: 0,
+            renewal: 0,
             inboxes: vec![String::new(); terms.parts.into()],
-            places: HashMap::new(),
+            places: Default::default(),
             allowances: Default::default(),
         })
     }
@@ -89,27 +86,28 @@ impl Courier {
 impl<H: Host> Desk<'_, H> {
     /// Runs one round. Besides pausing between slices, it pauses until `post` has replies.
     pub async fn round(&self, courier: &mut Courier, post: &impl Post) -> Result<(), Trouble> {
-        let result = self.try_round(courier, post).await;
-        if result.is_err() {
-            courier.is_abreast = false;
-            courier.inboxes.fill(String::new());
-        }
-        result
-    }
-
-    async fn try_round(&self, courier: &mut Courier, post: &impl Post) -> Result<(), Trouble> {
-        self.outpost(|outpost| outpost.begin(self.now().wall));
-        self.recall_releases(courier).await?;
+        let now = self.now();
+        self.outpost(|outpost| outpost.calendar.begin(now.wall));
+        self.recall_releases(&mut courier.releases).await?;
         self.finish_releases(courier).await?;
-        let exchanged = self.exchange_journal(courier, post).await;
-        exchanged.inspect_err(|_| courier.owes_releases = true)?;
+        if now.monotonic >= courier.renewal {
+            self.queue_overrides().await?;
+            courier.renewal = now.monotonic + DAY;
+        }
+        if let Err(trouble) = self.exchange_journal(courier, post).await {
+            courier.is_abreast = false;
+            self.stand_in_for_entries(courier).await?;
+            return Err(trouble);
+        }
         if !courier.is_abreast {
             return Ok(());
         }
         self.exchange_counts(courier, post).await?;
+        // Only after a round that has worked, or one member of a cluster that is away would have
+        // every round read the whole table.
         if self.outpost(|outpost| outpost.doubts.load(Acquire)) {
-            self.queue_releases(courier).await?;
-            self.queue_everything().await?;
+            self.queue_overrides().await?;
+            self.queue_keys().await?;
             self.outpost(|outpost| outpost.doubts.store(false, Release));
         }
         Ok(())
@@ -130,66 +128,34 @@ impl<H: Host> Desk<'_, H> {
         })
     }
 
-    fn outpost<T>(&self, read: impl FnOnce(&Outpost) -> T) -> T {
-        read(&self.limiter.zone().board().outpost)
-    }
-
-    async fn deliver(&self, post: &impl Post, calls: Vec<Call>) -> Vec<Reply> {
+    /// Sends calls, and pauses until all have their replies.
+    async fn deliver(
+        &self,
+        courier: &mut Courier,
+        post: &impl Post,
+        calls: Vec<Call>,
+    ) -> Vec<Reply> {
         post.send(calls);
         self.spent.set(0);
-        std::future::poll_fn(|_| post.receive().map_or(Poll::Pending, Poll::Ready)).await
+        let receive = |_: &mut Context<'_>| post.receive().map_or(Poll::Pending, Poll::Ready);
+        let replies = std::future::poll_fn(receive).await;
+        let has_reconnected = replies.iter().flatten().any(|it| it.has_reconnected);
+        if has_reconnected {
+            self.suspect_loss(courier);
+        }
+        if has_reconnected || replies.iter().any(Result::is_err) {
+            courier.inboxes.fill(String::new());
+        }
+        replies
     }
 
-    /// Has all that the store should know offered again, and all that it may have to say asked for.
-    async fn queue_everything(&self) -> Result<(), Stuck> {
-        for (index, _) in self.roster.policies() {
-            let key = self.roster.override_key(index);
-            self.limiter.with_shard(key, |shard| {
-                shard.find(key).map(|id| shard.enqueue(id, Lane::OldNews))
-            })?;
-            self.spend(1).await;
-        }
-        self.survey(self.shards(), Among::All, |found| {
-            let (policy, shard, id) = (found.policy(), found.shard, found.id);
-            if found.subject == Subject::Strikes || shard.is_held(id) {
-                shard.enqueue(id, Lane::OldNews);
-            }
-            if let Some((_, policy)) = policy.filter(|(_, it)| it.share.mode == Sharing::On)
-                && (shard.record(id).count > policy.share.once
-                    || shard.note::<Ledger>(id).is_some())
-            {
-                shard.owe(id, 0, policy.share.close);
-            }
-        })
-        .await
+    /// Has the journal read to its end, and then all that the node has offered to it again.
+    fn suspect_loss(&self, courier: &mut Courier) {
+        self.outpost(|outpost| outpost.doubts.store(true, Release));
+        courier.is_abreast = false;
     }
 
-    /// Shows the keys that wait in a lane to `take`, until that returns `false`. The next walk goes
-    /// on from there. `take` costs about `work` records.
-    async fn walk(
-        &self,
-        (lane, place): (Lane, &mut usize),
-        work: usize,
-        belongs: impl Fn(&Record) -> bool,
-        mut take: impl FnMut(&mut Shard, KeyId, Now) -> bool,
-    ) -> Result<(), Stuck> {
-        let shards = self.shards().len();
-        for _ in 0..shards {
-            let now = self.now();
-            *place = (*place + 1) % shards;
-            let (spent, goes_on) = self.limiter.with_shard_at(*place, |shard| {
-                let (waiting, mut spent) = shard.waiting(lane, &belongs);
-                let goes_on = waiting.into_iter().all(|(book, id)| {
-                    spent += work;
-                    take(shard, self.roster.locate(book, id), now)
-                });
-                (spent, goes_on)
-            })?;
-            self.spend(1 + spent).await;
-            if !goes_on {
-                break;
-            }
-        }
-        Ok(())
+    fn outpost<T>(&self, read: impl FnOnce(&Outpost) -> T) -> T {
+        read(&self.limiter.zone().board().outpost)
     }
 }

@@ -1,192 +1,252 @@
 //! What this node has to write into the journal.
+//!
+//! A new hold or strike is dated by how far its node had heard of releases, and not by when it is
+//! delivered. So it gives way to a release that its node has missed, even if the store has lost that
+//! one and gets it back only later.
 
 use std::collections::HashSet;
 
 use super::Courier;
 use super::fact::{Fact, LONG_LIFE, Whose};
-use super::kept::Tombstone;
+use super::kept::Kept;
 use crate::desk::Desk;
 use crate::limiter::{Override, Range, Stuck};
 use crate::policy::Definition;
 use crate::roster::{Part, Subject};
 use crate::scale::Scale;
 use crate::share::tag;
-use crate::table::{Date, Effect, Hold, Host, KeyId, Lane, Record, Shard};
+use crate::table::{CellId, Date, Effect, Hold, Host, KeyId, Lane, Record, Shard};
 use crate::time::{Millis, Now};
 
-/// What writing a record's facts costs, in records.
+/// What confirming a record's facts costs, in records.
 const WORK: usize = 10;
 
 /// All that one record has to say.
-#[derive(Debug, PartialEq)]
 pub(super) struct News {
     key: KeyId,
-    /// Each with its end, or [`Hold::NEVER`].
-    facts: Vec<(Fact, Millis)>,
-    /// The date of the manual entry or release among them,
+    offers: Vec<Offer>,
+    /// For its holds and strikes, if they have no date. `None` leaves that to the store.
+    new_date: Option<Date>,
+}
+
+/// A fact, with what the journal keeps beside it.
+#[derive(PartialEq)]
+struct Offer {
+    fact: Fact,
+    /// Or [`Hold::NEVER`].
+    end: Millis,
     made: Date,
-    /// and that of the holds, strikes or release. Zero has the store give them one.
     told: Date,
 }
 
 impl News {
     /// Five for each fact: its name, its life, its two dates, and itself.
     pub fn words(&self, now: Millis) -> impl Iterator<Item = String> {
-        self.facts.iter().flat_map(move |(fact, end)| {
-            let life = match *end {
+        self.offers.iter().flat_map(move |offer| {
+            let life = match offer.end {
                 Hold::NEVER => LONG_LIFE,
                 end => end.saturating_sub(now),
             };
-            let (made, told) = match fact {
-                Fact::Release(..) => (self.made, self.told),
-                Fact::Hold(..) | Fact::Strikes(_) => (0, self.told),
-                _ => (self.made, 0),
-            };
-            let [life, made, told] = [life, made, told].map(|number| number.to_string());
-            let text = serde_json::to_string(fact).unwrap_or_default();
-            [fact.name(), life, made, told, text]
+            let new_date = offer.undated_steps().and(self.new_date);
+            [
+                offer.fact.name(),
+                life.to_string(),
+                offer.made.to_string(),
+                new_date.unwrap_or(offer.told).to_string(),
+                serde_json::to_string(&offer.fact).unwrap_or_default(),
+            ]
         })
     }
+}
 
-    /// A bit for each step whose hold has no date yet. `None` if no strikes lack one either.
-    fn undated(&self) -> Option<u64> {
-        let bits = self.facts.iter().filter_map(|(fact, _)| match fact {
-            Fact::Hold(_, step) => Some(1 << step),
-            Fact::Strikes(_) => Some(0),
+impl Offer {
+    /// For a hold or strikes without a date, what [`Dates::tell`](crate::table::Dates::tell) takes.
+    fn undated_steps(&self) -> Option<u64> {
+        match self.fact {
+            Fact::Hold(_, step) if self.told == 0 => Some(1 << step),
+            Fact::Strikes(_) if self.told == 0 => Some(0),
             _ => None,
-        });
-        bits.reduce(|all, bit| all | bit).filter(|_| self.told == 0)
+        }
+    }
+
+    fn is_new_release(&self) -> bool {
+        self.told == 0 && matches!(self.fact, Fact::Release(..))
     }
 }
 
 impl<H: Host> Desk<'_, H> {
-    /// The news of at most `most` records that wait in these lanes, in their order.
+    /// The news of at most `most` records that wait, releases first.
     pub(super) async fn gather_news(
         &self,
         courier: &mut Courier,
-        lanes: &[Lane],
         most: usize,
     ) -> Result<Vec<News>, Stuck> {
-        let (mut all, mut taken) = (Vec::new(), HashSet::new());
-        for &lane in lanes {
-            let belongs = |record: &Record| {
-                let part = self.roster.filed(record.book).map(|(_, part)| part);
-                part.is_some_and(|part| (part == Part::Releases) == (lane == Lane::Releases))
-            };
+        let mut all = Vec::new();
+        let mut taken = HashSet::new();
+        for lane in [Lane::Releases, Lane::News, Lane::OldNews] {
             let take = |shard: &mut Shard, key, now: Now| {
                 if all.len() < most && taken.insert(key) {
-                    match self.news_of(shard, key, now.monotonic) {
-                        Some(news) if news.facts.is_empty() => tick_off(shard, key),
-                        news => all.extend(news),
+                    match self.offers(shard, key, now.monotonic) {
+                        Some(offers) if offers.is_empty() => tick_off(shard, key),
+                        offers => all.extend(offers.map(|offers| (key, offers))),
                     }
                 }
                 all.len() < most
             };
-            let place = courier.places.entry(lane).or_default();
-            self.walk((lane, place), WORK, belongs, take).await?;
+            let belongs = |record: &Record| self.waits_in(lane, record);
+            self.walk(lane, &mut courier.places, belongs, take).await?;
         }
-        Ok(all)
+        self.recall_releases(&mut courier.releases).await?;
+        let mut news = Vec::new();
+        for (key, offers) in all {
+            let new_date = self.new_date(courier, &offers).await;
+            news.push(News {
+                key,
+                offers,
+                new_date,
+            });
+        }
+        Ok(news)
     }
 
-    /// For news that the store has taken at `told`. A record that has changed since goes on waiting.
-    pub(super) async fn confirm_news(&self, all: &[News], told: Date) -> Result<(), Stuck> {
+    /// It is no earlier than any release of the key that the node has, since it has survived those.
+    /// `None` if one of them has no date yet either, or if there is nothing to date.
+    async fn new_date(&self, courier: &Courier, offers: &[Offer]) -> Option<Date> {
+        let Offer { fact, .. } = offers.iter().find(|it| it.undated_steps().is_some())?;
+        let heard = self.outpost(|outpost| outpost.calendar.heard());
+        let later = courier.releases.after(heard);
+        self.spend(later.len() / 4).await;
+        (later.iter())
+            .filter(|kept| courier.rules.covers(self.roster, kept.of, fact))
+            .try_fold(heard, |date, kept| {
+                kept.owed.is_none().then(|| date.max(kept.told))
+            })
+    }
+
+    /// For news that the store has `accepted`. A record that has changed since goes on waiting.
+    pub(super) async fn confirm_news(&self, all: &[News], accepted: Date) -> Result<(), Stuck> {
         for news in all {
             let now = self.now().monotonic;
+            let undated = news.offers.iter().filter_map(Offer::undated_steps);
+            let undated = undated.reduce(|all, step| all | step);
             self.limiter.with_shard(news.key, |shard| {
-                if self.news_of(shard, news.key, now).as_ref() != Some(news) {
+                if self.offers(shard, news.key, now).as_ref() != Some(&news.offers) {
                     return;
                 }
-                if let Some((id, steps)) = shard.find(news.key).zip(news.undated()) {
+                if let Some((id, steps)) = shard.find(news.key).zip(undated) {
+                    let told = news.new_date.unwrap_or(accepted);
                     shard.dates_mut(id, now, self.roster).tell(told, steps);
                 }
-                // A release of this node's waits until it has been read back.
-                if news.told != 0 || !matches!(news.facts[..], [(Fact::Release(..), _)]) {
+                // That waits until it has been read back.
+                if !news.offers.iter().any(Offer::is_new_release) {
                     tick_off(shard, news.key);
                 }
             })?;
+            if undated.is_some() {
+                self.limiter.zone().board().note_change();
+            }
             self.spend(WORK).await;
-        }
-        if all.iter().any(|news| news.undated().is_some()) {
-            self.limiter.zone().board().note_change();
         }
         Ok(())
     }
 
+    /// Whether a record that has news belongs in this lane.
+    pub(super) fn waits_in(&self, lane: Lane, record: &Record) -> bool {
+        (self.roster.filed(record.book))
+            .is_some_and(|(_, part)| (part == Part::Releases) == (lane == Lane::Releases))
+    }
+
     /// `None` for a record that has to go on waiting.
-    fn news_of(&self, shard: &mut Shard, key: KeyId, now: Millis) -> Option<News> {
+    fn offers(&self, shard: &mut Shard, key: KeyId, now: Millis) -> Option<Vec<Offer>> {
         let id = shard.find(key)?;
         shard.settle(id, now);
-        let (dates, mut facts) = (shard.dates(id), Vec::new());
-        let (mut made, mut told) = (dates.made, dates.told);
+        let (subject, part) = self.roster.filed(key.book)?;
+        if part == Part::Releases {
+            return match Kept::read(shard, id).filter(|kept| kept.end > now) {
+                Some(kept) => Some(vec![offer_release(kept)?]),
+                None => Some(Vec::new()),
+            };
+        }
+        let dates = shard.dates(id);
+        let offer = |(fact, end): (Fact, Millis)| Offer {
+            made: fact.entry().map_or(0, |_| dates.made),
+            told: fact.entry().map_or(dates.told, |_| 0),
+            fact,
+            end,
+        };
+        let facts = self.facts(shard, id, subject, part, now);
+        Some(facts.into_iter().map(offer).collect())
+    }
+
+    /// A record's holds, strikes and manual entry, each with its end.
+    fn facts(
+        &self,
+        shard: &Shard,
+        id: CellId,
+        subject: Subject,
+        part: Part,
+        now: Millis,
+    ) -> Vec<(Fact, Millis)> {
         let whose = |definition: &Definition| Whose {
             rule: tag(definition),
-            id: key.id,
+            id: shard.record(id).id,
             label: shard.label(id).map(|label| label.to_string()),
         };
-        match self.roster.filed(key.book)? {
-            (_, Part::Releases) => {
-                if let Some(Tombstone {
-                    released,
-                    kept,
-                    mut end,
-                }) = Tombstone::read(shard, id, now)
-                {
-                    if kept.unfinished != 0 {
-                        return None;
-                    }
-                    (made, told) = (kept.made, kept.told);
-                    if kept.is_owed() {
-                        (told, end) = (0, kept.owed_until);
-                    }
-                    facts.push((Fact::Release(released, kept.number), end));
+        let mut facts = Vec::new();
+        match subject {
+            Subject::Policy(index) if part == Part::Override => {
+                if let Some(Override { mode, scale, end }) = Override::read(shard, id, now) {
+                    let fact = Fact::Override {
+                        rule: tag(&self.roster.policy(index).definition),
+                        mode,
+                        scale: scale.map(Scale::get),
+                        endless: end == Hold::NEVER,
+                    };
+                    facts.push((fact, end));
                 }
             }
-            (Subject::Policy(index), Part::Override) => {
-                facts.extend(Override::read(shard, id, now).map(
-                    |Override { mode, scale, end }| {
-                        let fact = Fact::Override {
-                            rule: tag(&self.roster.policy(index).definition),
-                            mode,
-                            scale: scale.map(Scale::get),
-                            endless: end == Hold::NEVER,
-                        };
-                        (fact, end)
-                    },
-                ));
-            }
-            (Subject::Policy(index), _) => {
+            Subject::Policy(index) => {
                 let policy = self.roster.policy(index);
                 for (step, hold) in (0..).zip(shard.holds(id)) {
                     if policy.share.is_on() && hold.is_running() && !hold.has(Effect::Rehearses) {
                         facts.push((Fact::Hold(whose(&policy.definition), step), hold.end()));
                     }
                 }
-                facts.extend(shard.manual_hold(id).map(|hold| {
-                    (
-                        Fact::Manual(whose(&policy.definition), hold.order()),
-                        hold.end(),
-                    )
-                }));
+                if let Some(hold) = shard.manual_hold(id) {
+                    let fact = Fact::Manual(whose(&policy.definition), hold.order());
+                    facts.push((fact, hold.end()));
+                }
             }
-            (Subject::Strikes, _) => {
-                let ((rule, _), end) = (self.roster.reputation.as_ref()?, shard.record(id).expires);
-                facts.extend((end > now).then(|| (Fact::Strikes(whose(&rule.definition)), end)));
+            Subject::Strikes => {
+                let end = shard.record(id).expires;
+                if let Some((rule, _)) = self.roster.reputation.as_ref().filter(|_| end > now) {
+                    facts.push((Fact::Strikes(whose(&rule.definition)), end));
+                }
             }
-            (Subject::Profile, _) => {}
-            (Subject::Ranges, _) => {
-                let range = Range::read(shard, id, now);
-                facts.extend(
-                    range.map(|(net, ruling)| (Fact::Range(net, ruling.order), ruling.end)),
-                );
+            Subject::Ranges => {
+                if let Some((net, ruling)) = Range::read(shard, id, now) {
+                    facts.push((Fact::Range(net, ruling.order), ruling.end));
+                }
             }
+            Subject::Profile => {}
         }
-        Some(News {
-            key,
-            facts,
-            made,
-            told,
-        })
+        facts
     }
+}
+
+/// `None` while it is still being carried out here.
+fn offer_release(kept: Kept) -> Option<Offer> {
+    let (told, end) = match kept.owed {
+        None => (kept.told, kept.end),
+        Some(owed) if owed.unfinished.is_none() => (0, owed.until),
+        Some(_) => return None,
+    };
+    Some(Offer {
+        fact: Fact::Release(kept.of, kept.number),
+        end,
+        made: kept.made,
+        told,
+    })
 }
 
 fn tick_off(shard: &mut Shard, key: KeyId) {

@@ -1,21 +1,18 @@
 //! What the state file has of a node's standing with the store.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use serde::{Deserialize, Serialize};
 
 use super::fact::Released;
-use super::kept::{Kept, Tombstone};
+use super::kept::{Kept, Owed};
 use crate::desk::Desk;
 use crate::limiter::Stuck;
-use crate::table::{Date, Host, LAST_DATE, MILLISECOND};
+use crate::table::{Date, Host, LAST_DATE, SavedCalendar};
 use crate::time::Millis;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(in crate::desk) struct SavedStore {
-    skew: i64,
-    began: Date,
-    latest: Date,
+    #[serde(flatten)]
+    calendar: SavedCalendar,
     releases: Vec<SavedRelease>,
 }
 
@@ -39,27 +36,21 @@ impl<H: Host> Desk<'_, H> {
         if self.roster.store.is_none() {
             return Ok(None);
         }
-        let (tombstones, now) = (self.tombstones().await?, self.now());
-        let save = |Tombstone {
-                        released,
-                        kept,
-                        end,
-                    }| SavedRelease {
-            of: released,
+        let all = self.all_kept().await?;
+        let now = self.now();
+        let save = |kept: Kept| SavedRelease {
+            of: kept.of,
             number: kept.number,
             made: kept.made,
             told: kept.told,
-            until: now.wall_at(end),
-            owed_until: kept.is_owed().then(|| now.wall_at(kept.owed_until)),
-            unfinished: kept.unfinished != 0,
+            until: now.wall_at(kept.end),
+            owed_until: kept.owed.map(|owed| now.wall_at(owed.until)),
+            unfinished: kept.unfinished().is_some(),
         };
-        let releases = tombstones.into_iter().map(save).collect();
-        Ok(Some(self.outpost(|outpost| SavedStore {
-            skew: outpost.skew.load(Relaxed),
-            began: outpost.began.load(Relaxed),
-            latest: outpost.latest.load(Relaxed),
-            releases,
-        })))
+        Ok(Some(SavedStore {
+            calendar: self.outpost(|outpost| outpost.calendar.save()),
+            releases: all.into_iter().map(save).collect(),
+        }))
     }
 
     /// From a file of `date`. `end` gives the monotonic moment of a time that has not passed.
@@ -72,27 +63,25 @@ impl<H: Host> Desk<'_, H> {
         if self.roster.store.is_none() {
             return Ok(());
         }
-        self.outpost(|outpost| {
-            let began = saved.map(|saved| saved.began).filter(|&began| began > 0);
-            (outpost.began).store(began.unwrap_or(date.saturating_mul(MILLISECOND)), Relaxed);
-            if let Some(saved) = saved {
-                outpost.skew.store(saved.skew, Relaxed);
-                outpost.witness(saved.latest.min(LAST_DATE));
-            }
-        });
+        let calendar = saved.map(|saved| saved.calendar).unwrap_or_default();
+        self.outpost(|outpost| outpost.calendar.restore(calendar, date));
         let now = self.now().monotonic;
         for release in saved.iter().flat_map(|saved| &saved.releases) {
             let Some(until) = end(release.until) else {
                 continue;
             };
-            let kept = Kept {
+            let restored = Kept {
+                of: release.of,
+                number: release.number,
                 made: release.made.min(LAST_DATE),
                 told: release.told.min(LAST_DATE),
-                owed_until: (release.owed_until).map_or(0, |it| end(it).unwrap_or(now + 1)),
-                number: release.number,
-                unfinished: (release.unfinished && release.owed_until.is_some()).into(),
+                end: until,
+                owed: release.owed_until.map(|until| Owed {
+                    until: end(until).unwrap_or(now + 1),
+                    unfinished: release.unfinished.then_some(0),
+                }),
             };
-            self.keep(release.of, |own, own_end| (*own, *own_end) = (kept, until))?;
+            self.keep(release.of, |kept| *kept = restored)?;
         }
         Ok(())
     }

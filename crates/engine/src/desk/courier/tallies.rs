@@ -9,7 +9,7 @@ use crate::limiter::Stuck;
 use crate::roster::{Part, PolicyIndex, Subject};
 use crate::share::counts::{self, Statement};
 use crate::share::{Call, Fault, Post, Script, Sharing};
-use crate::table::{Host, KeyId, Lane, Ledger, Record, Shard};
+use crate::table::{Book, Host, KeyId, Lane, Ledger, Record, Shard};
 use crate::time::{Millis, Now, SECOND};
 
 /// The most keys that a node exchanges in a millisecond,
@@ -19,7 +19,7 @@ const KEYS_PER_CALL: usize = 500;
 /// Of the keys that a policy has seen once, this many a second go to the store.
 const ONCE_PER_SECOND: Millis = 200;
 
-/// What a key's line or its answer costs, in records.
+/// What a key's answer costs, in records.
 const WORK: usize = 10;
 
 /// For each policy, the moment up to which its allowance of keys seen once has been spent.
@@ -37,7 +37,7 @@ impl Allowances {
     }
 }
 
-/// Statements and their lines, by where they go.
+/// Statements and their lines, by their script and part.
 type Batches = BTreeMap<(Script, u8), Vec<(Statement, String)>>;
 
 impl<H: Host> Desk<'_, H> {
@@ -46,14 +46,14 @@ impl<H: Host> Desk<'_, H> {
         courier: &mut Courier,
         post: &impl Post,
     ) -> Result<(), Trouble> {
-        let (mut allowed, mut done) = (KEY_RATE * courier.terms.interval as usize, HashSet::new());
-        let mut batches = self.gather_counts(courier, &mut allowed, &mut done).await?;
+        let mut sent = HashSet::new();
+        let mut batches = self.gather_counts(courier, &mut sent).await?;
         for part in 0..courier.terms.parts {
             // Its inbox is read even if there is nothing to say.
             batches.entry((Script::Counts, part)).or_default();
         }
         if self.post_counts(courier, post, batches).await? {
-            let batches = self.gather_counts(courier, &mut allowed, &mut done).await?;
+            let batches = self.gather_counts(courier, &mut sent).await?;
             if !batches.is_empty() {
                 self.post_counts(courier, post, batches).await?;
             }
@@ -61,33 +61,33 @@ impl<H: Host> Desk<'_, H> {
         Ok(())
     }
 
-    /// Takes up to `allowed` keys that wait and are not `done`, first those close to their limit.
+    /// Adds keys that wait to those `sent` in this round, first the ones close to their limit.
     async fn gather_counts(
         &self,
         courier: &mut Courier,
-        allowed: &mut usize,
-        done: &mut HashSet<KeyId>,
+        sent: &mut HashSet<KeyId>,
     ) -> Result<Batches, Stuck> {
-        let (node, life) = self.outpost(|outpost| (outpost.node(), outpost.number()));
-        let (roster, mut batches) = (self.roster, Batches::new());
-        let policy_of = |book| match roster.subject(book)? {
-            Subject::Policy(index) => Some((index, roster.policy(index))),
-            _ => None,
-        };
+        let most = KEY_RATE * courier.terms.interval as usize;
+        let node = self.outpost(|outpost| outpost.node());
+        let life = self.outpost(|outpost| outpost.number());
+        let roster = self.roster;
+        let mut batches = Batches::new();
         for lane in [Lane::CloseCounts, Lane::Counts] {
             let belongs = |record: &Record| {
-                policy_of(record.book).is_some_and(|(_, policy)| {
+                self.policy_of(record.book).is_some_and(|index| {
                     // One that was released waits with a count of zero.
-                    lane == Lane::Counts || !(1..policy.share.close).contains(&record.count)
+                    let is_far = (1..roster.policy(index).share.close).contains(&record.count);
+                    lane == Lane::Counts || !is_far
                 })
             };
             let take = |shard: &mut Shard, key: KeyId, now: Now| {
-                let Some(((index, policy), id)) = policy_of(key.book).zip(shard.find(key)) else {
+                let Some((index, id)) = self.policy_of(key.book).zip(shard.find(key)) else {
                     return true;
                 };
-                if *allowed == 0 || done.contains(&key) {
-                    return *allowed > 0;
+                if sent.len() == most || sent.contains(&key) {
+                    return sent.len() < most;
                 }
+                let policy = roster.policy(index);
                 let has_lapsed = shard.record(id).expires <= now.monotonic;
                 counts::settle(policy, shard, id, now);
                 let is_new = shard.record(id).count <= policy.share.once
@@ -99,22 +99,28 @@ impl<H: Host> Desk<'_, H> {
                     shard.dequeue(id, lane);
                     return true;
                 }
-                let statement = Statement::new(roster, (index, key), (shard, id), life, now);
-                let line = statement.line(roster, (shard, id), node, now);
+                let ledger = shard.open_ledger(id, life, now.monotonic, roster);
+                let statement = Statement::new(roster, index, key, ledger, now);
+                let line = statement.line(roster, shard, id, node, now);
                 let script = match policy.share.mode {
                     Sharing::Exact => Script::Exact,
                     _ => Script::Counts,
                 };
                 let batch = batches.entry((script, statement.part(roster))).or_default();
                 batch.push((statement, line));
-                done.insert(key);
-                *allowed -= 1;
+                sent.insert(key);
                 true
             };
-            let place = courier.places.entry(lane).or_default();
-            self.walk((lane, place), WORK, belongs, take).await?;
+            self.walk(lane, &mut courier.places, belongs, take).await?;
         }
         Ok(batches)
+    }
+
+    fn policy_of(&self, book: Book) -> Option<PolicyIndex> {
+        match self.roster.subject(book)? {
+            Subject::Policy(index) => Some(index),
+            _ => None,
+        }
     }
 
     /// Returns whether the inbox has named keys that other nodes have added to.
@@ -125,7 +131,8 @@ impl<H: Host> Desk<'_, H> {
         batches: Batches,
     ) -> Result<bool, Trouble> {
         let node = format!("{:012x}", self.outpost(|outpost| outpost.node()));
-        let (mut calls, mut said) = (Vec::new(), Vec::new());
+        let mut calls = Vec::new();
+        let mut said = Vec::new();
         for ((script, part), mut batch) in batches {
             loop {
                 let mut words = match script {
@@ -148,45 +155,33 @@ impl<H: Host> Desk<'_, H> {
                 }
             }
         }
-        let (mut has_notices, mut fault) = (false, None);
-        for ((script, part, statements), reply) in
-            said.into_iter().zip(self.deliver(post, calls).await)
-        {
-            let lines = match reply {
-                Ok(lines) => lines,
-                // The other parts of a cluster go on while one is away.
-                Err(error) => {
-                    fault.get_or_insert(error);
-                    continue;
-                }
-            };
-            let mut lines = lines.iter();
+        let replies = self.deliver(courier, post, calls).await;
+        let mut has_notices = false;
+        // The other parts of a cluster go on while one is away.
+        for ((script, part, statements), reply) in said.into_iter().zip(&replies) {
+            let Ok(output) = reply else { continue };
+            let mut answers = &output.lines[..];
             if script == Script::Counts {
-                let (read, names) = lines.next().zip(lines.next()).ok_or_else(Fault::garbled)?;
+                let ([read, names], rest) =
+                    answers.split_first_chunk().ok_or_else(Fault::garbled)?;
                 // Ahead of the answers, which already have what these notices are about.
-                has_notices |= self.heed(courier, names).await?;
+                has_notices |= self.heed_notices(courier, names).await?;
                 courier.inboxes[usize::from(part)].clone_from(read);
+                answers = rest;
             }
-            self.outpost(|outpost| {
-                outpost
-                    .exchanges
-                    .fetch_add(statements.len() as u64, Relaxed)
-            });
-            for (statement, line) in statements.iter().zip(lines) {
-                let now = self.now();
-                let hear = |shard: &mut Shard| statement.hear(self.roster, shard, line, now);
-                self.limiter.with_shard(statement.key, hear)?;
-                self.spend(WORK + line.len() / 8).await;
-            }
+            self.hear_answers(&statements, answers).await?;
         }
-        fault.map_or(Ok(has_notices), |fault| Err(fault.into()))
+        match replies.into_iter().find_map(Result::err) {
+            Some(fault) => Err(fault.into()),
+            None => Ok(has_notices),
+        }
     }
 
     /// Has the named keys exchanged, if this node still counts them.
-    async fn heed(&self, courier: &Courier, names: &str) -> Result<bool, Stuck> {
+    async fn heed_notices(&self, courier: &Courier, names: &str) -> Result<bool, Stuck> {
         let mut any = false;
         for (rule, id) in names.split(' ').filter_map(counts::read_name) {
-            if let Some(&Subject::Policy(index)) = courier.rules.get(&rule) {
+            if let Some(index) = courier.rules.policy(rule) {
                 let entry = self.roster.entry(index);
                 let key = self.roster.locate(entry.filing.book(Part::Main), id);
                 let owe = |shard: &mut Shard| {
@@ -197,5 +192,17 @@ impl<H: Host> Desk<'_, H> {
             self.spend(2).await;
         }
         Ok(any)
+    }
+
+    async fn hear_answers(&self, statements: &[Statement], lines: &[String]) -> Result<(), Stuck> {
+        let exchanged = statements.len() as u64;
+        self.outpost(|outpost| outpost.exchanges.fetch_add(exchanged, Relaxed));
+        for (statement, line) in statements.iter().zip(lines) {
+            let now = self.now();
+            let hear = |shard: &mut Shard| statement.hear(self.roster, shard, line, now);
+            self.limiter.with_shard(statement.key, hear)?;
+            self.spend(WORK + line.len() / 8).await;
+        }
+        Ok(())
     }
 }

@@ -1,0 +1,100 @@
+//! The way from a worker's rounds to the thread that takes their calls to the store.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, Sender, SyncSender, TryRecvError};
+
+use tidegate_engine::config::StoreLine;
+use tidegate_engine::share::{Call, Fault, Post, Reply};
+use tidegate_engine::time::Millis;
+use tidegate_store::Link;
+
+use crate::nginx::{self, Bell};
+
+type Parcel = (Vec<Call>, Sender<Reply>);
+
+/// Its thread starts with the worker's first turn. Nobody ever waits for that to end.
+pub struct Carrier {
+    line: Arc<StoreLine>,
+    bell: Bell,
+    thread: RefCell<Option<SyncSender<Parcel>>>,
+    awaited: RefCell<Option<Awaited>>,
+}
+
+/// The replies to calls that have been sent.
+struct Awaited {
+    channel: Receiver<Reply>,
+    arrived: Vec<Reply>,
+    expected: usize,
+    /// When the calls were sent, or the last of those arrived.
+    since: Millis,
+}
+
+impl Carrier {
+    pub fn new(line: Arc<StoreLine>, bell: Bell) -> Self {
+        Self {
+            line,
+            bell,
+            thread: RefCell::default(),
+            awaited: RefCell::default(),
+        }
+    }
+
+    /// Since when it has been waiting for the store's next reply.
+    pub fn waiting_since(&self) -> Option<Millis> {
+        Some(self.awaited.borrow().as_ref()?.since)
+    }
+
+    /// Stops waiting for the replies of a round that was dropped.
+    pub fn forget(&self) {
+        self.awaited.take();
+    }
+
+    fn spawn(&self) -> Option<SyncSender<Parcel>> {
+        // It may still be busy with the calls of a turn that was lost.
+        let (sender, parcels) = mpsc::sync_channel::<Parcel>(1);
+        let line = self.line.clone();
+        let bell = self.bell.clone();
+        let work = move || {
+            let mut link = Link::new(line);
+            for (calls, replies) in parcels {
+                link.run(&calls).for_each(|reply| _ = replies.send(reply));
+                bell.ring();
+            }
+        };
+        nginx::spawn(work).ok().map(|_| sender)
+    }
+}
+
+impl Post for Carrier {
+    fn send(&self, calls: Vec<Call>) {
+        let (sender, channel) = mpsc::channel();
+        self.awaited.replace(Some(Awaited {
+            channel,
+            arrived: Vec::new(),
+            expected: calls.len(),
+            since: nginx::now().monotonic,
+        }));
+        let thread = self.thread.take().or_else(|| self.spawn());
+        let thread = thread.filter(|thread| thread.try_send((calls, sender)).is_ok());
+        self.thread.replace(thread);
+    }
+
+    fn receive(&self) -> Option<Vec<Reply>> {
+        let mut awaited = self.awaited.take()?;
+        while awaited.arrived.len() < awaited.expected {
+            awaited.arrived.push(match awaited.channel.try_recv() {
+                Ok(reply) => reply,
+                Err(TryRecvError::Disconnected) => {
+                    Err(Fault("this worker has no thread to reach it with".into()))
+                }
+                Err(TryRecvError::Empty) => {
+                    self.awaited.replace(Some(awaited));
+                    return None;
+                }
+            });
+            awaited.since = nginx::now().monotonic;
+        }
+        Some(awaited.arrived)
+    }
+}

@@ -1,0 +1,158 @@
+//! `shared exact`: a request waits for the store's counts, and is then decided like any other.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use tidegate_engine::PolicyIndex;
+use tidegate_engine::share::{Question, Told};
+
+use crate::nginx::{self, Alarm, Outcome, Request};
+use crate::outcomes;
+use crate::view::View;
+
+/// A request's inquiries, the latest first.
+#[derive(Default)]
+pub struct Inquiries<'r>(Cell<Option<&'r Asked<'r>>>);
+
+struct Asked<'r> {
+    policies: &'r [PolicyIndex],
+    inquiry: &'r Inquiry,
+    earlier: Option<&'r Asked<'r>>,
+}
+
+/// What a request has asked for the policies that it met together.
+pub(super) struct Inquiry {
+    questions: Vec<(Question, Cell<Option<Told>>)>,
+    unanswered: Cell<usize>,
+    stage: Cell<Stage>,
+    alarm: Alarm,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    Waiting,
+    /// The wait is over, and the request is on its way back to the policies.
+    Resumed,
+    Decided,
+    Refused,
+}
+
+impl<'r> Inquiries<'r> {
+    /// If the request was waiting for the store, the policies that it has yet to be decided by.
+    #[inline(always)]
+    pub fn resume(&self) -> Option<&'r [PolicyIndex]> {
+        let asked = self.latest_at(Stage::Waiting)?;
+        asked.inquiry.stage.set(Stage::Resumed);
+        Some(asked.policies)
+    }
+
+    pub fn told(&self, policy: PolicyIndex) -> Option<Told> {
+        let mut questions = self.0.get()?.inquiry.questions.iter();
+        let (_, told) = questions.find(|(question, _)| question.policy() == policy)?;
+        told.get()
+    }
+
+    /// Notes that this policy has refused the request.
+    pub fn note_refusal(&self, policy: PolicyIndex) {
+        if let Some(asked) = self.0.get()
+            && asked.policies.contains(&policy)
+        {
+            asked.inquiry.stage.set(Stage::Refused);
+        }
+    }
+
+    #[inline(always)]
+    fn latest_at(&self, stage: Stage) -> Option<&'r Asked<'r>> {
+        (self.0.get()).filter(|asked| asked.inquiry.stage.get() == stage)
+    }
+}
+
+impl Inquiry {
+    pub fn questions(&self) -> impl Iterator<Item = &Question> {
+        self.questions.iter().map(|(question, _)| question)
+    }
+
+    /// Closes a question with what `hear` makes of it, and after the last one wakes the request.
+    pub fn answer(&self, index: usize, hear: impl FnOnce(&Question) -> Option<Told>) {
+        if self.stage.get() != Stage::Waiting {
+            return;
+        }
+        let (question, told) = &self.questions[index];
+        told.set(hear(question));
+        self.unanswered.update(|count| count - 1);
+        if self.unanswered.get() == 0 {
+            self.alarm.go_off();
+        }
+    }
+}
+
+/// Has the request wait for the store, if one of these policies needs that and it has not yet.
+#[inline(never)]
+pub fn ask<'r>(request: Request<'r>, policies: &'r [PolicyIndex]) -> Option<Outcome<'r>> {
+    let gate = request.main().gate.as_ref()?;
+    let inquiries = &request.visit()?.inquiries;
+    let worker = gate.worker()?;
+    let exact = worker.exact.as_ref()?;
+    let note_fallback = || worker.limiter.zone().board().outpost.note_fallback();
+    if let Some(Asked { inquiry, .. }) = inquiries.latest_at(Stage::Resumed) {
+        inquiry.stage.set(Stage::Decided);
+        let unanswered = (inquiry.questions.iter()).filter(|(_, told)| told.get().is_none());
+        let mut unanswered = unanswered.peekable();
+        if unanswered.peek().is_some() {
+            note_fallback();
+        }
+        for (question, _) in unanswered {
+            exact.tell(question, question.withdrawal(&gate.roster));
+        }
+        return None;
+    }
+    let view = View::new(request);
+    let questions = (worker.limiter).questions(&gate.roster, policies, &view, nginx::now());
+    let questions = questions.ok().filter(|questions| !questions.is_empty())?;
+    if worker.limiter.zone().board().outpost.is_up() == Some(false) {
+        note_fallback();
+        return None;
+    }
+    let inquiry = request.pool().hold(Rc::new(Inquiry {
+        questions: Vec::from_iter(questions.into_iter().map(|it| (it, Cell::new(None)))),
+        unanswered: Cell::new(0),
+        stage: Cell::new(Stage::Waiting),
+        alarm: request.alarm()?,
+    }))?;
+    let asked = request.pool().keep(Asked {
+        policies,
+        inquiry,
+        earlier: inquiries.0.get(),
+    })?;
+    request.on_end(|request| _ = conclude(request))?;
+    inquiry.unanswered.set(exact.send(inquiry));
+    if inquiry.unanswered.get() == 0 {
+        note_fallback();
+        return None;
+    }
+    inquiries.0.set(Some(asked));
+    Some(Outcome::Wait(exact.timeout))
+}
+
+/// Puts the store right about a request that has ended.
+fn conclude(request: Request<'_>) -> Option<()> {
+    let gate = request.main().gate.as_ref()?;
+    let visit = request.visit()?;
+    let exact = gate.worker()?.exact.as_ref()?;
+    for Asked { inquiry, .. } in std::iter::successors(visit.inquiries.0.take(), |it| it.earlier) {
+        let stage = inquiry.stage.replace(Stage::Decided);
+        for (question, told) in &inquiry.questions {
+            let line = match stage {
+                Stage::Waiting | Stage::Resumed => Some(question.withdrawal(&gate.roster)),
+                Stage::Decided | Stage::Refused => told.get().and_then(|told| {
+                    let ending = outcomes::ending(request, visit);
+                    question.conclusion(&gate.roster, told, stage == Stage::Refused, ending)
+                }),
+            };
+            if let Some(line) = line {
+                exact.tell(question, line);
+            }
+        }
+    }
+    Some(())
+}
