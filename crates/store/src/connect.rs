@@ -104,7 +104,8 @@ impl Dialler<'_> {
         )
     }
 
-    /// A sentinel gets the credentials only if it asks for some.
+    /// A sentinel gets the credentials only if it asks for some. The `redis` crate's own client for
+    /// sentinels is of no use here, since it connects without a timeout.
     fn ask_sentinel(&self, sentinel: &Server, name: &str) -> RedisResult<Server> {
         let ask = |settings| -> RedisResult<Option<Server>> {
             let mut command = redis::cmd("SENTINEL");

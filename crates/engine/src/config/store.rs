@@ -17,6 +17,9 @@ use crate::time::{Millis, SECOND};
 /// Enough to spread the counts over a cluster's primaries. Each costs every node a call a round.
 const CLUSTER_PARTS: u8 = 16;
 
+/// A host and its port.
+type Server = (String, u16);
+
 /// What the servers that `tidegate_store` names are.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Topology {
@@ -32,7 +35,7 @@ pub enum Topology {
 #[derive(Clone)]
 pub struct StoreLine {
     /// At least one host, each with its port.
-    pub servers: Vec<(String, u16)>,
+    pub servers: Vec<Server>,
     /// What its URLs have in common.
     pub access: Access,
     /// The certificates to trust in place of the system's, as PEM.
@@ -86,37 +89,20 @@ pub fn store(words: &[&str], environment: &dyn Environment) -> Result<StoreLine>
         name.is_some_and(|name| name.bytes().all(|byte| byte.is_ascii_alphabetic()))
     };
     let (parameters, urls): (Vec<&str>, Vec<&str>) = words.iter().copied().partition(is_parameter);
-    let (mut servers, mut common) = (Vec::new(), None);
-    for (index, word) in urls.iter().enumerate() {
-        let (server, access) = url(word).map_err(|Mistake { message, .. }| {
-            Mistake::new(format!(
-                "invalid URL {} of \"tidegate_store\", {message}",
-                index + 1
-            ))
-        })?;
-        if *common.get_or_insert_with(|| access.clone()) != access {
-            mistake!("the URLs of \"tidegate_store\" differ in more than their hosts and ports");
-        }
-        servers.push(server);
-    }
-    let Some(mut access) = common else {
-        mistake!("\"tidegate_store\" needs a URL, such as redis://192.0.2.1:6379");
-    };
+    let (servers, mut access) = servers(&urls)?;
     let accepted = ["password=", "ca=", "prefix=", "interval=", "timeout="];
-    for name in parameters
-        .iter()
-        .filter_map(|word| word.split_inclusive('=').next())
-    {
+    // The names alone first, since a message about a whole word might show a password.
+    for name in (parameters.iter()).filter_map(|word| word.split_inclusive('=').next()) {
         Parameters::new("tidegate_store", &[name], &accepted)?;
     }
     let parameters = Parameters::new("tidegate_store", &parameters, &accepted)?;
-    if let Some(name) = parameters.get("password=")
-        && access
-            .password
-            .replace(password(name, environment)?)
-            .is_some()
-    {
-        mistake!("\"tidegate_store\" has a password in its URL and \"password=\", expected one");
+    if let Some(name) = parameters.get("password=") {
+        let in_url = access.password.replace(password(name, environment)?);
+        if in_url.is_some() {
+            mistake!(
+                "\"tidegate_store\" has a password in its URL and \"password=\", expected one"
+            );
+        }
     }
     if access.user.is_some() && access.password.is_none() {
         mistake!("the user in the URL of \"tidegate_store\" needs \"password=FILE\"");
@@ -132,10 +118,9 @@ pub fn store(words: &[&str], environment: &dyn Environment) -> Result<StoreLine>
     };
     Ok(StoreLine {
         terms: Terms {
-            parts: if access.topology == Topology::Cluster {
-                CLUSTER_PARTS
-            } else {
-                1
+            parts: match access.topology {
+                Topology::Cluster => CLUSTER_PARTS,
+                Topology::Servers | Topology::Sentinels(_) => 1,
             },
             interval: time("interval=", 10..=10 * SECOND)?.unwrap_or(100),
         },
@@ -147,7 +132,28 @@ pub fn store(words: &[&str], environment: &dyn Environment) -> Result<StoreLine>
     })
 }
 
-fn url(word: &str) -> Result<((String, u16), Access)> {
+/// The servers that these URLs name, and what they have in common.
+fn servers(urls: &[&str]) -> Result<(Vec<Server>, Access)> {
+    let mut servers = Vec::new();
+    let mut common = None;
+    for (number, word) in (1..).zip(urls) {
+        let (server, access) = url(word).map_err(|Mistake { message, .. }| {
+            Mistake::new(format!(
+                "invalid URL {number} of \"tidegate_store\", {message}"
+            ))
+        })?;
+        if *common.get_or_insert_with(|| access.clone()) != access {
+            mistake!("the URLs of \"tidegate_store\" differ in more than their hosts and ports");
+        }
+        servers.push(server);
+    }
+    let Some(access) = common else {
+        mistake!("\"tidegate_store\" needs a URL, such as redis://192.0.2.1:6379");
+    };
+    Ok((servers, access))
+}
+
+fn url(word: &str) -> Result<(Server, Access)> {
     const SCHEMES: &str = "expected redis://, rediss://, redis+sentinel:// or redis+cluster://";
     if !word.contains("://") {
         mistake!("{SCHEMES} at its start");

@@ -5,8 +5,10 @@
 
 pub(crate) mod counts;
 mod exact;
+mod question;
 
-pub use exact::{Question, Told};
+pub use exact::Told;
+pub use question::Question;
 
 use crate::policy::{Definition, Policy};
 use crate::tally::Cost;
