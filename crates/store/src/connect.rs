@@ -14,11 +14,8 @@ type Server = (String, u16);
 
 /// Tries the servers in turn, from the one at `first`, which is left at the one that answers. A
 /// replica answers too, but refuses the first call.
-pub fn connect(
-    line: &StoreLine,
-    first: &mut usize,
-    patience: Duration,
-) -> RedisResult<Box<dyn ConnectionLike>> {
+pub fn connect(line: &StoreLine, first: &mut usize) -> RedisResult<Box<dyn ConnectionLike>> {
+    let patience = Duration::from_millis(line.patience());
     let dialler = Dialler { line, patience };
     let mut left = line.servers.len();
     loop {
@@ -107,7 +104,8 @@ impl Dialler<'_> {
         )
     }
 
-    /// A sentinel gets the credentials only if it asks for some.
+    /// A sentinel gets the credentials only if it asks for some. The `redis` crate's own client for
+    /// sentinels is of no use here, since it connects without a timeout.
     fn ask_sentinel(&self, sentinel: &Server, name: &str) -> RedisResult<Server> {
         let ask = |settings| -> RedisResult<Option<Server>> {
             let mut command = redis::cmd("SENTINEL");

@@ -5,8 +5,10 @@
 
 pub(crate) mod counts;
 mod exact;
+mod question;
 
-pub use exact::{Question, Told};
+pub use exact::Told;
+pub use question::Question;
 
 use crate::policy::{Definition, Policy};
 use crate::tally::Cost;
@@ -86,13 +88,28 @@ pub struct Call {
 pub struct Fault(pub String);
 
 impl Fault {
+    /// The store has let its time pass.
+    pub fn silence() -> Self {
+        Self("it does not answer".into())
+    }
+
     pub(crate) fn garbled() -> Self {
         Self("its answer makes no sense".into())
     }
 }
 
-/// A script's lines.
-pub type Reply = Result<Vec<String>, Fault>;
+/// What a script has returned.
+#[derive(Clone, Debug, Default)]
+pub struct Output {
+    /// As the script describes them.
+    pub lines: Vec<String>,
+    /// Whether the call found its connection gone, and took a new one. The store that it reached
+    /// then may have lost something, although no call has failed.
+    pub has_reconnected: bool,
+}
+
+/// What has come of a call.
+pub type Reply = Result<Output, Fault>;
 
 /// Carries calls to the store.
 pub trait Post {
@@ -101,10 +118,6 @@ pub trait Post {
 
     /// A reply for each of the calls that were last sent, once all are there.
     fn receive(&self) -> Option<Vec<Reply>>;
-
-    /// Whether it has had to connect again since it was last asked. The store that it found then may
-    /// have lost something, although no call has failed.
-    fn has_reconnected(&self) -> bool;
 }
 
 /// What the store calls a rule.
