@@ -101,6 +101,12 @@ impl Policy {
         thresholds.find(|&threshold| threshold > 0).unwrap_or(1)
     }
 
+    /// The longest that one of its steps can hold a key.
+    pub(crate) fn longest_hold(&self) -> Millis {
+        let longest = |step: &Step| step.escalation.map(|it| it.most).or(step.hold);
+        self.steps.iter().filter_map(longest).max().unwrap_or(0)
+    }
+
     /// Whether it runs only once authentication has passed.
     pub fn is_after_auth(&self) -> bool {
         self.after_auth

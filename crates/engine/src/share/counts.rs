@@ -4,6 +4,7 @@ use std::fmt::{self, Write};
 use std::sync::LazyLock;
 
 use super::{Sharing, tag};
+use crate::ladder;
 use crate::policy::Policy;
 use crate::roster::{PolicyIndex, Roster};
 use crate::table::{CellId, KeyId, Lane, Ledger, Portion, Precision, Shard};
@@ -41,14 +42,6 @@ pub(crate) fn read_name(name: &str) -> Option<(u64, u64)> {
 
 fn period(policy: &Policy, now: Now) -> Option<u64> {
     (policy.window.fixed).then(|| now.wall / policy.window.length)
-}
-
-/// Brings a record up to `now`.
-pub(crate) fn settle(policy: &Policy, shard: &mut Shard, id: CellId, now: Now) {
-    shard.settle(id, now.monotonic);
-    if policy.window.fixed {
-        shard.enter_period(id, now, policy.window.length);
-    }
 }
 
 /// The numbers of a line.
@@ -145,7 +138,7 @@ impl Statement {
         if shard.note(id) != Some(Ledger { own, ..self.ledger }) {
             return None;
         }
-        settle(policy, shard, id, now);
+        ladder::settle(policy, shard, id, now);
         let was_released = self.ledger.history != 0 && ![0, self.ledger.release].contains(&release);
         if was_released {
             shard.cut_count(id, own.wrapping_sub(self.ledger.acked));

@@ -1,6 +1,7 @@
 //! The lines of `shared exact`, to the store and back, as `exact.lua` describes them.
 
 use super::counts::{self, Statement};
+use crate::ladder;
 use crate::policy::Policy;
 use crate::roster::Roster;
 use crate::table::{CellId, Lane, Ledger, Shard};
@@ -89,7 +90,7 @@ impl Statement {
             }
             ledger.must_clear = 0;
             *shard.note_mut(id) = ledger;
-            counts::settle(policy, shard, id, now);
+            ladder::settle(policy, shard, id, now);
             shard.cut_count(id, ledger.own.wrapping_sub(ledger.acked));
             let mut portions = counts::portions(policy, pairs, now.monotonic);
             for (_, amount) in &mut portions {

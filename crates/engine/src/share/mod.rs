@@ -35,8 +35,7 @@ pub(crate) struct Share {
 
 impl Share {
     pub fn new(mode: Sharing, policy: &Policy) -> Self {
-        let mut thresholds = policy.steps.iter().map(|step| step.threshold);
-        let lowest = thresholds.find(|&threshold| threshold > 0).unwrap_or(1);
+        let lowest = policy.first_limit();
         let once = match policy.tally.cost {
             Cost::Fixed(cost) => cost,
             Cost::Variable(_) | Cost::Bytes(_) => lowest.div_ceil(100),

@@ -4,9 +4,9 @@
 //! because another policy refuses it, its client leaves or its status is not listed, it is taken
 //! out again.
 
-use super::counts::{self, Statement};
+use super::counts::Statement;
 use super::exact::{Member, Told};
-use crate::ladder::Climb;
+use crate::ladder::{self, Climb};
 use crate::limiter::{Limiter, Stuck};
 use crate::policy::{Action, Policy};
 use crate::request::Request;
@@ -126,7 +126,7 @@ impl<H: Host> Limiter<H> {
         let member = Member { number, room };
         self.with_shard(climb.key, |shard| {
             let id = shard.find_or_insert(climb.key, now.monotonic, roster);
-            counts::settle(policy, shard, id, now);
+            ladder::settle(policy, shard, id, now);
             // A record that was reclaimed while a request waited has come back without its ledger.
             shard.disown_count(id);
             let ledger = shard.open_ledger(id, number, now.monotonic, roster);
@@ -175,7 +175,7 @@ fn foresee<'p>(
     let Some(id) = shard.find(climb.key).filter(|_| policy.forgive.is_none()) else {
         return (None, None);
     };
-    counts::settle(policy, shard, id, now);
+    ladder::settle(policy, shard, id, now);
     let applies =
         |hold: &Hold| hold.is_running() && (climb.dry_run || !hold.has(Effect::Rehearses));
     let own = (0..).zip(shard.holds(id)).filter(|(_, hold)| applies(hold));

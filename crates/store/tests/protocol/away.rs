@@ -29,6 +29,20 @@ fn an_undelivered_ban_does_not_outrank_a_release_that_the_store_has_lost() {
 }
 
 #[test]
+fn a_release_outlasts_a_long_ban_that_only_an_absent_node_knew_of() {
+    let mut fleet = Fleet::new(2, "window 1h; over 4 block for=7d");
+    cut_off(&mut fleet, 1);
+    fleet.requests(1, 0, 5);
+    Entry::Hold.remove(&mut fleet, 0);
+    catch_up(&mut fleet, 0);
+    fleet.wait(6 * DAY);
+    // Any write clears the journal of what has run out.
+    fleet.api(0, "DELETE", "v1/holds", "ip=192.0.2.1");
+    catch_up(&mut fleet, 0);
+    assert_all_have(&mut fleet, &json!([]), ());
+}
+
+#[test]
 fn a_lost_release_cancels_an_undelivered_ban_that_followed_an_earlier_release() {
     for is_delivered in [false, true] {
         let mut fleet = Fleet::new(2, POLICY);

@@ -36,11 +36,14 @@ impl<'d, H: Host> Desk<'d, H> {
         let now = self.now();
         let made = self.outpost(|outpost| outpost.calendar.date_change(now.wall));
         let number = self.outpost(|outpost| outpost.number());
+        // A node that is away may have started any hold, and will bring it along.
+        let holds = self.roster.policies().map(|(_, it)| it.longest_hold());
+        let outlasts = now.monotonic + holds.max().unwrap_or(0);
         for &released in &all {
             self.keep(released, |kept| {
                 kept.number = number;
                 kept.made = made.max(kept.made);
-                kept.owe(0, Some(now.monotonic + CALLS_TURN), now.monotonic);
+                kept.owe(outlasts, Some(now.monotonic + CALLS_TURN), now.monotonic);
             })?;
         }
         Ok(Releasing {

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Courier, Trouble};
 use crate::desk::Desk;
+use crate::ladder;
 use crate::limiter::Stuck;
 use crate::roster::{Part, PolicyIndex, Subject};
 use crate::share::counts::{self, Statement};
@@ -89,7 +90,7 @@ impl<H: Host> Desk<'_, H> {
                 }
                 let policy = roster.policy(index);
                 let has_lapsed = shard.record(id).expires <= now.monotonic;
-                counts::settle(policy, shard, id, now);
+                ladder::settle(policy, shard, id, now);
                 let is_new = shard.record(id).count <= policy.share.once
                     && shard.note::<Ledger>(id).is_none();
                 if has_lapsed
