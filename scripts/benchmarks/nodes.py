@@ -26,6 +26,8 @@ MOST_RATIO = 1.25
 MOST_LATENCY_RATIO = 1.25
 #: The rounds run between requests, however many of those there are, so this leaves them out.
 REQUEST_PATH = ("--toggle-collect=ngx_http_core_run_phases",)
+#: A smaller pool lands in whatever gap the heap has, and freeing it then costs up to 50 more, by chance.
+POOL = "request_pool_size 32k;"
 
 KEYS = 5000
 FLOOD = 300_000
@@ -54,11 +56,10 @@ def instructions() -> Iterator[str]:
     bare, ours = (replace(limiter, profiler=REQUEST_PATH) for limiter in (BARE, TIDEGATE))
     for case in (case for case in CASES if case.name in ("hot-address", "many-keys")):
         with servers() as (redis, _):
-            with_store = replace(case.tidegate, http=f"tidegate_store {redis.url}; {case.tidegate.http}")
-            base = profile_request(case, bare, Setup(), 2000, None)
-            alone, shared = (
-                profile_request(case, ours, setup, 2000, None) - base for setup in (case.tidegate, with_store)
-            )
+            local = replace(case.tidegate, http=POOL + case.tidegate.http)
+            with_store = replace(local, http=f"tidegate_store {redis.url}; {local.http}")
+            base = profile_request(case, bare, Setup(POOL), 2000, None)
+            alone, shared = (profile_request(case, ours, it, 2000, None) - base for it in (local, with_store))
             if not redis.keys("count") or base.system_calls < 1:
                 raise BenchError(f"{case.name}: the store got no count, or callgrind saw no request")
         ratio = shared.instructions / alone.instructions

@@ -7,6 +7,8 @@
 
 #![allow(unsafe_code)]
 
+mod alarm;
+mod bell;
 mod code;
 mod conf;
 mod exchange;
@@ -28,11 +30,12 @@ mod timer;
 #[cfg(tls)]
 mod tls;
 mod variable;
-mod wake;
 mod zone;
 
 use ngx::ffi::ngx_str_t;
 
+pub use alarm::Alarm;
+pub use bell::Bell;
 pub use conf::Conf;
 pub use exchange::{Post, Reply};
 pub use lease::Lease;
@@ -46,7 +49,6 @@ pub use process::raise;
 pub use process::{Processes, is_exiting, now, sleep, spawn, worker_number};
 pub use request::Request;
 pub use timer::Timer;
-pub use wake::{Alarm, Bell};
 pub use zone::{Opening, SharedMemory, SharedWords};
 
 /// The bytes of one of nginx's strings, which may be null if it is empty.

@@ -15,7 +15,7 @@ use tidegate_store::Link;
 
 use super::asker::{self, Answer, Errand, QUEUE};
 use super::inquiry::Inquiry;
-use crate::gate::Gate;
+
 use crate::nginx::{self, Bell};
 use crate::worker::Worker;
 
@@ -90,11 +90,13 @@ impl Exact {
     }
 
     /// Passes on the answers that have come, and gives up on those that are not worth the wait.
-    pub fn go_on(&self, gate: &Gate, worker: &Worker) {
+    pub fn go_on(&self, worker: &Worker) {
         let close = |open: Open, line: Option<String>| {
             if let Some(inquiry) = open.inquiry.upgrade() {
                 inquiry.answer(open.index, |question| {
-                    (worker.limiter).hear(&gate.roster, question, &line?, nginx::now())
+                    worker
+                        .limiter
+                        .hear(worker.roster(), question, &line?, nginx::now())
                 });
             }
         };
@@ -104,7 +106,7 @@ impl Exact {
                 close(open, line);
             }
         }
-        let is_down = worker.limiter.zone().board().outpost.is_up() == Some(false);
+        let is_down = worker.board().outpost.is_up() == Some(false);
         if is_down || nginx::is_exiting() {
             let is_over = |_: &u64, open: &mut Open| is_down || open.sent.elapsed() >= WAIT_AT_EXIT;
             for (_, open) in all.extract_if(is_over) {

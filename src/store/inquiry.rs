@@ -89,11 +89,10 @@ impl Inquiry {
 /// Has the request wait for the store, if one of these policies needs that and it has not yet.
 #[inline(never)]
 pub fn ask<'r>(request: Request<'r>, policies: &'r [PolicyIndex]) -> Option<Outcome<'r>> {
-    let gate = request.main().gate.as_ref()?;
     let inquiries = &request.visit()?.inquiries;
-    let worker = gate.worker()?;
+    let worker = request.main().worker()?;
     let exact = worker.exact.as_ref()?;
-    let note_fallback = || worker.limiter.zone().board().outpost.note_fallback();
+    let note_fallback = || worker.board().outpost.note_fallback();
     if let Some(Asked { inquiry, .. }) = inquiries.latest_at(Stage::Resumed) {
         inquiry.stage.set(Stage::Decided);
         let unanswered = (inquiry.questions.iter()).filter(|(_, told)| told.get().is_none());
@@ -102,14 +101,16 @@ pub fn ask<'r>(request: Request<'r>, policies: &'r [PolicyIndex]) -> Option<Outc
             note_fallback();
         }
         for (question, _) in unanswered {
-            exact.tell(question, question.withdrawal(&gate.roster));
+            exact.tell(question, question.withdrawal(worker.roster()));
         }
         return None;
     }
     let view = View::new(request);
-    let questions = (worker.limiter).questions(&gate.roster, policies, &view, nginx::now());
+    let questions = worker
+        .limiter
+        .questions(worker.roster(), policies, &view, nginx::now());
     let questions = questions.ok().filter(|questions| !questions.is_empty())?;
-    if worker.limiter.zone().board().outpost.is_up() == Some(false) {
+    if worker.board().outpost.is_up() == Some(false) {
         note_fallback();
         return None;
     }
@@ -136,17 +137,17 @@ pub fn ask<'r>(request: Request<'r>, policies: &'r [PolicyIndex]) -> Option<Outc
 
 /// Puts the store right about a request that has ended.
 fn conclude(request: Request<'_>) -> Option<()> {
-    let gate = request.main().gate.as_ref()?;
     let visit = request.visit()?;
-    let exact = gate.worker()?.exact.as_ref()?;
+    let worker = request.main().worker()?;
+    let exact = worker.exact.as_ref()?;
     for Asked { inquiry, .. } in std::iter::successors(visit.inquiries.0.take(), |it| it.earlier) {
         let stage = inquiry.stage.replace(Stage::Decided);
         for (question, told) in &inquiry.questions {
             let line = match stage {
-                Stage::Waiting | Stage::Resumed => Some(question.withdrawal(&gate.roster)),
+                Stage::Waiting | Stage::Resumed => Some(question.withdrawal(worker.roster())),
                 Stage::Decided | Stage::Refused => told.get().and_then(|told| {
                     let ending = outcomes::ending(request, visit);
-                    question.conclusion(&gate.roster, told, stage == Stage::Refused, ending)
+                    question.conclusion(worker.roster(), told, stage == Stage::Refused, ending)
                 }),
             };
             if let Some(line) = line {

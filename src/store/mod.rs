@@ -58,11 +58,11 @@ pub fn start(line: &Arc<StoreLine>, roster: &Roster) -> Option<(Rounds, Option<E
     start().map_err(report).ok()
 }
 
-/// What a worker does when one of its threads rings, and at least ten times a second.
+/// What a worker does when its bell rings, which is at least ten times a second.
 fn attend(main: &Main) -> Option<()> {
     let gate = main.gate.as_ref()?;
     let worker = gate.worker()?;
     worker.rounds.as_ref()?.go_on(gate, worker);
-    worker.exact.as_ref()?.go_on(gate, worker);
+    worker.exact.as_ref()?.go_on(worker);
     Some(())
 }

@@ -11,7 +11,7 @@ use tidegate_engine::time::Millis;
 
 use super::carrier::Carrier;
 use crate::gate::Gate;
-use crate::nginx::{self, Bell, Level, Log, Timer};
+use crate::nginx::{self, Bell, Level, Log};
 use crate::worker::Worker;
 
 /// How often each worker looks whether it is its turn, or says that it still is.
@@ -24,7 +24,7 @@ const RETRY_AFTER: Millis = 250;
 /// One worker's part in the rounds.
 pub struct Rounds {
     line: Arc<StoreLine>,
-    timer: Timer,
+    bell: Bell,
     stage: Cell<Stage>,
     /// When the next round is due.
     due: Cell<Millis>,
@@ -45,12 +45,11 @@ enum Stage {
 
 impl Rounds {
     pub fn start(line: Arc<StoreLine>, bell: Bell) -> Self {
-        let timer = Timer::new(|main| _ = super::attend(main));
-        timer.start(1);
+        bell.ring();
         Self {
-            carrier: Rc::new(Carrier::new(line.clone(), bell)),
+            carrier: Rc::new(Carrier::new(line.clone(), bell.clone())),
             line,
-            timer,
+            bell,
             stage: Cell::default(),
             due: Cell::new(0),
         }
@@ -59,7 +58,7 @@ impl Rounds {
     /// Does whatever is due, for one slice at most.
     pub fn go_on(&self, gate: &Gate, worker: &Worker) {
         // Before the work, so that a panic in it does not end all rounds.
-        self.timer.restart(LOOK_EVERY);
+        self.bell.ring_after(LOOK_EVERY);
         let stage = self.stage.take();
         let now = nginx::now().monotonic;
         if nginx::is_exiting() {
@@ -111,16 +110,16 @@ impl Rounds {
     /// wait for a resolver. The round waits for that, so that no calls pile up behind it.
     fn pause(&self, worker: &Worker, now: Millis) {
         let Some(since) = self.carrier.waiting_since() else {
-            return self.timer.restart(1);
+            return self.bell.ring_after(1);
         };
-        let zone = worker.limiter.zone();
-        if now >= since + self.line.patience() && zone.board().outpost.set_up(false) {
+
+        if now >= since + self.line.patience() && worker.board().outpost.set_up(false) {
             self.log_down(&Fault::silence());
         }
     }
 
     fn end(&self, result: Result<(), Trouble>, worker: &Worker, now: Millis) {
-        let is_change = |synced| worker.limiter.zone().board().outpost.end_round(synced);
+        let is_change = |synced| worker.board().outpost.end_round(synced);
         match result {
             Ok(()) => {
                 if is_change(Some(nginx::now().wall)) {
@@ -138,7 +137,8 @@ impl Rounds {
     }
 
     fn rest(&self, courier: Box<Courier>, now: Millis) -> Stage {
-        (self.timer).restart(self.due.get().saturating_sub(now).clamp(1, LOOK_EVERY));
+        let left = self.due.get().saturating_sub(now);
+        self.bell.ring_after(left.min(LOOK_EVERY));
         Stage::Resting(courier)
     }
 
@@ -152,6 +152,6 @@ impl Rounds {
 }
 
 fn take_turn(worker: &Worker, until: Millis) -> bool {
-    let zone = worker.limiter.zone();
-    (zone.board().outpost).take_turn(std::process::id(), nginx::now().monotonic, until)
+    let outpost = &worker.board().outpost;
+    outpost.take_turn(std::process::id(), nginx::now().monotonic, until)
 }

@@ -1,0 +1,35 @@
+//! Ending a request's wait early.
+
+use std::rc::{Rc, Weak};
+
+use ngx::ffi::{self, ngx_http_request_t};
+
+use super::Request;
+
+/// Ends a request's [`Wait`](super::Outcome::Wait), and does nothing once the request has gone.
+pub struct Alarm(Weak<*mut ngx_http_request_t>);
+
+impl Request<'_> {
+    /// `None` when memory has run out.
+    pub fn alarm(self) -> Option<Alarm> {
+        Some(Alarm(Rc::downgrade(self.pool().hold(Rc::new(self.raw()))?)))
+    }
+}
+
+impl Alarm {
+    /// The request goes on after the current event, as if its time were up.
+    pub fn go_off(&self) {
+        let Some(request) = self.0.upgrade() else {
+            return;
+        };
+        // SAFETY: only the request's pool owns the pointer, so the request and its connection live.
+        unsafe {
+            let event = (*(**request).connection).write;
+            if (*event).delayed() != 0 && (*event).timer_set() != 0 {
+                ffi::ngx_del_timer(event);
+                (*event).set_timedout(1);
+                ffi::ngx_post_event(event, &raw mut ffi::ngx_posted_events);
+            }
+        }
+    }
+}
