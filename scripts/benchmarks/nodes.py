@@ -14,9 +14,10 @@ from harness.nginx import Nginx
 from harness.redis import Redis
 
 from . import BenchError, command
+from .callgrind import Cost
 from .cases import CASES
 from .measure import profile_request
-from .model import Setup
+from .model import Case, Setup
 from .report import hundredths
 from .server import BARE, TIDEGATE
 
@@ -50,24 +51,41 @@ def servers() -> Iterator[tuple[Redis, Fleet]]:
         yield redis, Fleet(new_nginx)
 
 
+def added(case: Case, profiler: tuple[str, ...], settings: str = "") -> tuple[Cost, Cost]:
+    """What a policy adds to a request, alone and with a store that has these settings."""
+    bare, ours = (replace(limiter, profiler=profiler) for limiter in (BARE, TIDEGATE))
+    with servers() as (redis, _):
+        local = replace(case.tidegate, http=POOL + case.tidegate.http)
+        with_store = replace(local, http=f"tidegate_store {redis.url} {settings}; {local.http}")
+        base = profile_request(case, bare, Setup(POOL), 2000, None)
+        alone, shared = (profile_request(case, ours, it, 2000, None) - base for it in (local, with_store))
+        if not redis.keys("head") or base.system_calls < 1:
+            raise BenchError(f"{case.name}: no round reached the store, or callgrind saw no request")
+        if not settings and not redis.keys("count"):
+            raise BenchError(f"{case.name}: the store got no count")
+    return alone, shared
+
+
 def instructions() -> Iterator[str]:
     """Prints what a policy adds to a request, alone and shared. Yields the targets that are missed."""
-    print(f"{'Added to a request':24}{'alone':>8}{'shared':>8}{'ratio':>8}{'allocs':>8}{'syscalls':>10}")
-    bare, ours = (replace(limiter, profiler=REQUEST_PATH) for limiter in (BARE, TIDEGATE))
-    for case in (case for case in CASES if case.name in ("hot-address", "many-keys")):
-        with servers() as (redis, _):
-            local = replace(case.tidegate, http=POOL + case.tidegate.http)
-            with_store = replace(local, http=f"tidegate_store {redis.url}; {local.http}")
-            base = profile_request(case, bare, Setup(POOL), 2000, None)
-            alone, shared = (profile_request(case, ours, it, 2000, None) - base for it in (local, with_store))
-            if not redis.keys("count") or base.system_calls < 1:
-                raise BenchError(f"{case.name}: the store got no count, or callgrind saw no request")
+
+    def show(name: str, alone: Cost, shared: Cost, calls: str = "") -> float:
         ratio = shared.instructions / alone.instructions
+        print(
+            f"{name:28}{alone.instructions:8,.0f}{shared.instructions:8,.0f}{ratio:7.2f}x{calls}", flush=True
+        )
+        return ratio
+
+    print(f"{'Added to a request':28}{'alone':>8}{'shared':>8}{'ratio':>8}{'allocs':>8}{'syscalls':>10}")
+    cases = [case for case in CASES if case.name in ("hot-address", "many-keys")]
+    for case in cases:
+        alone, shared = added(case, REQUEST_PATH)
         allocations, calls = hundredths(shared.allocations), hundredths(shared.system_calls)
-        costs = f"{alone.instructions:8,.0f}{shared.instructions:8,.0f}"
-        print(f"{case.name:24}{costs}{ratio:7.2f}x{allocations:8.2f}{calls:10.2f}", flush=True)
+        ratio = show(case.name, alone, shared, f"{allocations:8.2f}{calls:10.2f}")
         if ratio > MOST_RATIO or allocations > 0 or calls > 0:
             yield f"{case.name} misses the target of {MOST_RATIO}x, no allocation and no system call"
+    # Also nginx's reading and waiting, which glibc makes dearer in the one worker that has the thread.
+    show(f"{cases[0].name}, whole worker", *added(cases[0], (), "interval=10s"))
 
 
 def latency() -> Iterator[str]:
