@@ -152,7 +152,7 @@ fn expose_state(page: &mut Exposition, board: &Board) {
 }
 
 fn expose_store(page: &mut Exposition, store: &StoreHealth) {
-    let help = "Whether the last round with the store worked.";
+    let help = "Whether the store answers and its last round worked.";
     page.single("store_up", help, u8::from(store.up));
     let synced = store.synced.map_or(0, |time| time.as_second());
     let help = "When one last did, or 0.";
