@@ -5,7 +5,7 @@ import { createServer } from "node:http";
 import { join } from "node:path";
 import { json } from "node:stream/consumers";
 import Cap from "@cap.js/server";
-import { listen, ROOT, recipe, serve } from "./harness.js";
+import { listen, ROOT, recipe, serve } from "./site.js";
 
 const SECRET = "cap-secret";
 const ASSETS = {

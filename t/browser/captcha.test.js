@@ -5,7 +5,8 @@ import { createServer } from "node:https";
 import { text } from "node:stream/consumers";
 import { after, test } from "node:test";
 import { ALWAYS_CAPTCHA, serveWithCap } from "./cap.js";
-import { arrival, certificate, heading, launch, listen, meet, newPage, recipe, serve } from "./harness.js";
+import { arrival, heading, launch, meet, newPage } from "./chromium.js";
+import { certificate, listen, recipe, serve } from "./site.js";
 
 const browser = await launch();
 after(() => browser.close());

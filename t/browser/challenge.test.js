@@ -2,7 +2,8 @@
 
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
-import { ALWAYS, arrival, freePort, heading, launch, meet, newPage, pageWithPreferences, serve } from "./harness.js";
+import { arrival, heading, launch, meet, newPage, pageWithPreferences } from "./chromium.js";
+import { ALWAYS, freePort, serve } from "./site.js";
 
 const browser = await launch();
 after(() => browser.close());

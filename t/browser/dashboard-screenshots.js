@@ -3,8 +3,9 @@
 import { join } from "node:path";
 import { after, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
+import { launch } from "./chromium.js";
 import { openDashboard, serveDesk } from "./desk.js";
-import { launch, ROOT } from "./harness.js";
+import { ROOT } from "./site.js";
 
 const browser = await launch();
 after(() => browser.close());

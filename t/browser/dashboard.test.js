@@ -2,8 +2,8 @@
 
 import assert from "node:assert/strict";
 import { after, describe, test } from "node:test";
+import { launch, newPage } from "./chromium.js";
 import { openDashboard, serveDesk, signIn, TOKEN } from "./desk.js";
-import { launch, newPage } from "./harness.js";
 
 const browser = await launch();
 after(() => browser.close());

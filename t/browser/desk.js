@@ -2,7 +2,8 @@
 
 import assert from "node:assert/strict";
 import { Agent, get } from "node:http";
-import { newPage, serve } from "./harness.js";
+import { newPage } from "./chromium.js";
+import { serve } from "./site.js";
 
 export const TOKEN = "0123456789abcdef0123456789abcdef";
 

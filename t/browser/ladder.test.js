@@ -4,7 +4,8 @@ import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
 import { after, test } from "node:test";
 import { promisify } from "node:util";
-import { arrival, launch, meet, newPage, recipe, serve } from "./harness.js";
+import { arrival, launch, meet, newPage } from "./chromium.js";
+import { recipe, serve } from "./site.js";
 
 const browser = await launch();
 after(() => browser.close());

@@ -3,7 +3,8 @@
 import { join } from "node:path";
 import { after, test } from "node:test";
 import { serveWithCap } from "./cap.js";
-import { ALWAYS, launch, newPage, ROOT, serve } from "./harness.js";
+import { launch, newPage } from "./chromium.js";
+import { ALWAYS, ROOT, serve } from "./site.js";
 
 const browser = await launch();
 after(() => browser.close());

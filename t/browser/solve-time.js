@@ -1,6 +1,7 @@
 // The benchmark behind scripts/bench --solve-time: how long a visitor waits at the default difficulty.
 
-import { ALWAYS, arrival, launch, newPage, serve } from "./harness.js";
+import { arrival, launch, newPage } from "./chromium.js";
+import { ALWAYS, serve } from "./site.js";
 
 const VISITS = 21;
 const TARGET_MS = 500;

@@ -1,67 +1,26 @@
-// A real nginx with the module, a site behind it, and headless Chromium.
+// A real nginx with the module, and a site behind it.
 
 import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
-import { chromium } from "playwright-core";
 
 export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 const BINARY = process.env.TEST_NGINX_BINARY ?? join(ROOT, "dist/nginx");
 const MODULE = process.env.TEST_NGINX_LOAD_MODULES ?? join(ROOT, "dist/ngx_http_tidegate_module.so");
 
 /** Milliseconds. Only a hang should ever reach this. */
-const DEADLINE = 30_000;
+export const DEADLINE = 30_000;
 
 export const ALWAYS = "tidegate_policy p { over 0 challenge; } tidegate p;";
 
 export const recipe = (name) => readFileSync(join(ROOT, "nginx-conf", name), "utf8");
-
-/** Every name under .test is loopback, and no other resolves. */
-const LAUNCH = {
-  executablePath: process.env.CHROMIUM ?? "/usr/bin/chromium",
-  args: ["--host-resolver-rules=MAP *.test 127.0.0.1, MAP * ~NOTFOUND", "--no-proxy-server"],
-};
-
-export const launch = () => chromium.launch(LAUNCH);
-
-/** A page in a Chromium of its own, whose user has chosen these settings. */
-export async function pageWithPreferences(t, preferences, options) {
-  const dir = mkdtempSync(join(tmpdir(), "tidegate-profile."));
-  mkdirSync(join(dir, "Default"));
-  writeFileSync(join(dir, "Default/Preferences"), JSON.stringify(preferences));
-  const context = await chromium.launchPersistentContext(dir, { ...LAUNCH, ...options });
-  t.after(async () => {
-    await context.close();
-    rmSync(dir, { recursive: true, maxRetries: 5 });
-  });
-  return context.pages()[0];
-}
-
-/** A page in a profile of its own, for the length of the test. */
-export async function newPage(t, browser, options = {}) {
-  const context = await browser.newContext({ locale: "en-US", ignoreHTTPSErrors: true, ...options });
-  context.setDefaultTimeout(DEADLINE);
-  t.after(() => context.close());
-  return context.newPage();
-}
-
-/** Goes to a URL that is challenged, and returns that response. */
-export async function meet(page, url, action = "challenge") {
-  const response = await page.goto(url, { waitUntil: "commit" });
-  assert.equal(response.headers()["x-tidegate-action"], action);
-  return response;
-}
-
-export const arrival = (page) => page.locator("#site").waitFor();
-
-export const heading = (page, name) => page.getByRole("heading", { name }).waitFor();
 
 /** Listens on loopback for the length of the test, and returns the port. */
 export async function listen(t, server) {
