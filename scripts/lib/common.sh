@@ -6,12 +6,11 @@ shopt -s inherit_errexit
 
 cd "$(dirname "${BASH_SOURCE[0]}")/../.."
 ROOT=$PWD
+# The tests' own builds stay out of dist/.
 # shellcheck disable=SC2034 # for the scripts that source this
-MODULE=ngx_http_tidegate_module.so
-# Where the build that is run lies, from the root. The tests' quick build stays out of dist/.
-export TIDEGATE_DIST=${TIDEGATE_DIST:-dist}
-# shellcheck disable=SC2034 # for the scripts that source this
-QUICK_DIST=target/quick
+MODULE=ngx_http_tidegate_module.so QUICK_DIST=target/quick ASAN_DIST=target/asan
+# Where the build that is run lies, from the root, and the module for the fault tests that goes with it.
+export TIDEGATE_DIST=${TIDEGATE_DIST:-dist} TIDEGATE_FAULTS=${TIDEGATE_FAULTS:-target/faults}
 export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$ROOT/target}
 # A plain user's PATH on Debian has no sbin, where nginx is. A fresh rustup is not on it yet either.
 PATH=$PATH:/usr/sbin:/sbin:${CARGO_HOME:-${HOME:-}/.cargo}/bin
@@ -61,5 +60,7 @@ scratch_dir() {
     echo "$dir"
 }
 
+# shellcheck source=scripts/lib/apt.sh
+source scripts/lib/apt.sh
 # shellcheck source=scripts/lib/install.sh
 source scripts/lib/install.sh

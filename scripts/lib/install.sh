@@ -1,83 +1,9 @@
 # shellcheck shell=bash
 # The need_* functions install what is missing, say so, and are silent otherwise.
 
-as_root() {
-    if ((EUID == 0)); then "$@"; else sudo "$@"; fi
-}
-
-has_package() {
-    [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$1" 2>/dev/null) =~ (^|$'\n')installed ]]
-}
-
-# apt_update APT-GET...: one dead source among the system's is no reason to give up.
-apt_update() {
-    "$@" update >&2 || say "some package lists could not be updated; going on with the rest"
-}
-
-apt_install() {
-    ((EUID == 0)) || command -v sudo >/dev/null || die "that takes root, and there is no sudo"
-    apt_update as_root apt-get -qq
-    as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends \
-        -o DPkg::Lock::Timeout=300 -o Dpkg::Use-Pty=0 "$@" >/dev/null
-}
-
-need_packages() {
-    local package missing=()
-    if ! command -v apt-get >/dev/null; then
-        say "no apt here; assuming that these are installed, under whatever names: $*"
-        return
-    fi
-    for package; do
-        has_package "$package" || missing+=("$package")
-    done
-    ((${#missing[@]})) || return 0
-    say "installing with apt: ${missing[*]}"
-    apt_install "${missing[@]}"
-}
-
 need_nginx() {
     need_server nginx "install it, or build with --source or --vendored"
 }
-
-# need_server PACKAGE [ADVICE]: Debian's package would start its server and enable it at boot. Its
-# scripts do both through four commands, so dpkg gets a PATH on which those do nothing.
-need_server() (
-    command -v "$1" >/dev/null && return
-    command -v apt-get >/dev/null || die "found no $1; ${2:-install it}"
-    say "installing with apt: $1 (its service is neither started nor enabled)"
-    inert=$(mktemp -d)
-    trap 'rm -rf "$inert"' EXIT
-    for name in invoke-rc.d update-rc.d deb-systemd-invoke deb-systemd-helper; do
-        ln -s /bin/true "$inert/$name"
-    done
-    apt_install -o "DPkg::Path=$inert:/usr/sbin:/usr/bin:/sbin:/bin" "$1"
-)
-
-# unpack_package PACKAGE DIR [SUITE]: unpacks a package into DIR without installing it. It comes
-# from the system's sources, or from another suite on the system's Debian mirror. The package lists
-# are private, so this takes no root and the system's apt learns nothing of that suite.
-unpack_package() (
-    package=$1 dir=$2 suite=${3:-}
-    [[ -d $dir ]] && return
-    say "unpacking $package${suite:+ from Debian $suite} into ${dir#"$ROOT"/}"
-    work=$(scratch_dir)
-    trap 'rm -rf "$work"' EXIT
-    cd "$work" || exit
-    mkdir -p lists/partial cache "${dir%/*}"
-    apt=(apt-get -qq -o "Dir::State::Lists=$work/lists" -o "Dir::Cache=$work/cache"
-        -o Acquire::Languages=none -o "APT::Sandbox::User=$(id -un)")
-    if [[ $suite ]]; then
-        # shellcheck disable=SC2016 # apt expands the field
-        mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)
-        [[ $mirror ]] || die "apt knows no Debian mirror to get $package from; run apt-get update"
-        echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $suite main" >sources.list
-        apt+=(-o "Dir::Etc::SourceList=$work/sources.list" -o Dir::Etc::SourceParts=- -o APT::Default-Release=)
-    fi
-    apt_update "${apt[@]}"
-    "${apt[@]}" download "$package" >&2
-    dpkg-deb -x ./*.deb "$dir.new"
-    mv "$dir.new" "$dir"
-)
 
 need_rust() {
     command -v cargo >/dev/null || die "found no cargo; install Rust from https://rustup.rs"
@@ -96,7 +22,7 @@ need_cargo_command() {
 # Puts the tools of requirements-dev.txt on PATH.
 need_python_tools() {
     need_packages python3 python3-venv
-    locked venv fill_venv "$ROOT/target/venv"
+    locked venv fill_venv "$(realpath -m "$ROOT/target/venv")"
     PATH=$ROOT/target/venv/bin:$PATH
 }
 
@@ -164,4 +90,14 @@ need_lua_module() {
     LUA_PATH="$dir/core/usr/share/lua/5.1/?.lua;$dir/lrucache/usr/share/lua/5.1/?.lua;;"
     LUA_MODULES=$(echo "$dir"/{ndk,lua}/usr/lib/nginx/modules/*.so)
     export LD_LIBRARY_PATH LUA_PATH LUA_MODULES
+}
+
+# Names a second module in TIDEGATE_ECHO_MODULE, for reloads that trade one for the other. Debian's fits
+# only an nginx from Debian's source.
+need_echo_module() {
+    local unpacked
+    is_debians_nginx "$TIDEGATE_DIST/nginx" || [[ $TIDEGATE_DIST == "$ASAN_DIST" ]] || return 0
+    unpacked=$ROOT/target/nginx-echo/$(binary_version "$TIDEGATE_DIST/nginx")
+    locked nginx unpack_package libnginx-mod-http-echo "$unpacked"
+    export TIDEGATE_ECHO_MODULE=$unpacked/usr/lib/nginx/modules/ngx_http_echo_module.so
 }

@@ -2,12 +2,20 @@
 # Finds or makes the configured nginx tree that the bindings are generated from. The use_*
 # functions set up cargo's environment for it, and NGINX_BINARY where that is known already.
 
+# What a tree that comes unconfigured is given: all that the tests use.
+TESTED_FLAGS=(--with-compat --with-threads --with-http_ssl_module --with-http_v2_module
+    --with-http_realip_module --with-http_auth_request_module --with-http_addition_module)
+
 tree_version() {
     sed -n 's/^#define NGINX_VERSION  *"\(.*\)"/\1/p' "$1/src/core/nginx.h"
 }
 
 binary_version() {
     "$1" -v 2>&1 | sed -n 's|^nginx version: [^/]*/\([0-9.]*\).*|\1|p'
+}
+
+is_debians_nginx() {
+    has_package nginx && [[ $1 -ef /usr/sbin/nginx ]]
 }
 
 # require_same_version TREE BINARY ADVICE
@@ -70,10 +78,7 @@ use_installed_nginx() {
 use_nginx_source() {
     local tree=$1
     [[ -f $tree/src/core/nginx.h ]] || die "$tree is not an nginx source tree: it has no src/core/nginx.h"
-    if [[ ! -f $tree/objs/Makefile ]]; then
-        tree=$(configured_copy "$tree" --with-compat --with-threads --with-http_ssl_module \
-            --with-http_v2_module --with-http_realip_module --with-http_auth_request_module --with-http_addition_module)
-    fi
+    [[ -f $tree/objs/Makefile ]] || tree=$(configured_copy "$tree" "${TESTED_FLAGS[@]}")
     NGINX_BINARY=$tree/objs/nginx
     if [[ ! -x $NGINX_BINARY ]]; then
         say "compiling nginx in ${tree#"$ROOT"/}"
@@ -81,6 +86,18 @@ use_nginx_source() {
     fi
     require_same_version "$tree" "$NGINX_BINARY" "Run make there."
     use_tree "$tree"
+}
+
+# Debian's nginx, compiled with AddressSanitizer. NGX_DEBUG_PALLOC has a pool take each piece from malloc,
+# so that it is checked by itself. The runtime is linked in, to come before any preloaded library.
+use_sanitized_nginx() {
+    local tree=$ROOT/target/nginx-source
+    command -v apt-get >/dev/null || die "--asan takes nginx's source from Debian, and there is no apt here"
+    locked nginx unpack_source nginx "$tree"
+    tree=$(ASAN_OPTIONS=detect_leaks=0 configured_copy "$tree" "${TESTED_FLAGS[@]}" \
+        --with-cc-opt='-fsanitize=address -fno-omit-frame-pointer -DNGX_DEBUG_PALLOC=1' \
+        --with-ld-opt='-fsanitize=address -static-libasan')
+    use_nginx_source "$tree"
 }
 
 use_vendored_nginx() {

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The stages of scripts/test. Stage NAME is the function stage_NAME, named in a list there.
+# The stages of scripts/test. Stage NAME is the function stage_NAME, and runs unasked if a list there has it.
 # It installs what it needs, and hands its arguments to its tool.
 
 # need_dist [--faults]
@@ -11,7 +11,7 @@ need_dist() {
         scripts/build --quick "$@"
         return
     fi
-    for file in "$TIDEGATE_DIST/nginx" "$TIDEGATE_DIST/$MODULE" ${1:+"target/faults/$MODULE"}; do
+    for file in "$TIDEGATE_DIST/nginx" "$TIDEGATE_DIST/$MODULE" ${1:+"$TIDEGATE_FAULTS/$MODULE"}; do
         [[ -e $file ]] || die "there is no $file; run scripts/build $*"
     done
 }
@@ -99,41 +99,14 @@ stage_lua() {
     TIDEGATE_LOAD_FIRST=$LUA_MODULES stage_perl "$@"
 }
 
-stage_valgrind() {
-    local status=0 logs
-    need_test_nginx
-    need_nginx_tests
-    need_packages valgrind
-    logs=$(scratch_dir)
-    chmod 1777 "$logs"
-    cp scripts/lib/memcheck scripts/lib/memcheck.supp "$logs"
-    export TIDEGATE_MEMCHECK_LOGS=$logs TIDEGATE_MEMCHECK_NGINX=$ROOT/$TIDEGATE_DIST/nginx
-    PERL5LIB=$ROOT/t/lib${PERL5LIB:+:$PERL5LIB} \
-        prove --exec "scripts/lib/isolate env TEST_NGINX_BINARY=$logs/memcheck perl" "$@" || status=$?
-    compgen -G "$logs/*.log" >/dev/null || die "valgrind never ran"
-    ! grep -h . "$logs"/*.log || die "valgrind found errors; its logs are in $logs"
-    rm -rf "$logs"
-    return "$status"
-}
-
-# A second module, for reloads that trade one for the other. Debian's fits only Debian's nginx.
-need_other_module() {
-    local unpacked
-    has_package nginx && [[ "$TIDEGATE_DIST/nginx" -ef /usr/sbin/nginx ]] || return 0
-    unpacked=$ROOT/target/nginx-echo/$(binary_version "$TIDEGATE_DIST/nginx")
-    locked nginx unpack_package libnginx-mod-http-echo "$unpacked"
-    export TIDEGATE_ECHO_MODULE=$unpacked/usr/lib/nginx/modules/ngx_http_echo_module.so
-}
-
 stage_e2e() {
-    need_packages libfaketime valgrind
+    need_packages binutils dpkg-dev gnutls-bin libfaketime tshark valgrind
     need_python_tools
-    need_packages binutils dpkg-dev gnutls-bin tshark
     need_server redis-server
     [[ ${CHROMIUM:-} ]] || need_packages chromium
     need_promtool
     need_nginx_tests
-    need_other_module
+    need_echo_module
     if (($#)); then
         scripts/lib/isolate pytest "$@"
         return
@@ -168,4 +141,50 @@ stage_demo() {
     need_chromium
     need_dist
     scripts/lib/isolate scripts/demo --no-build "$@"
+}
+
+stage_asan() {
+    case ${1:-} in
+    '') set -- perl e2e browser ;;
+    t/e2e*) set -- e2e "$@" ;;
+    t/browser*) set -- browser "$@" ;;
+    *) set -- perl "$@" ;;
+    esac
+    scripts/build --asan --faults
+    TIDEGATE_DIST=$ASAN_DIST TIDEGATE_FAULTS=$ASAN_DIST/faults
+    collect_reports
+    # LeakSanitizer reads its list as a process ends, when a worker may be shut out of the checkout.
+    cp scripts/lib/leaks.supp "$TIDEGATE_REPORTS"
+    export TIDEGATE_SANITIZED=1
+    export ASAN_OPTIONS=log_path=$TIDEGATE_REPORTS/report:detect_stack_use_after_return=1
+    export LSAN_OPTIONS=suppressions=$TIDEGATE_REPORTS/leaks.supp:print_suppressions=0
+    test_without_reports "$@"
+}
+
+# AddressSanitizer does not see a use of uninitialised memory. This does, but is too slow for the other tests.
+stage_valgrind() {
+    need_packages valgrind
+    need_nginx_tests
+    collect_reports
+    TIDEGATE_NGINX=scripts/lib/memcheck test_without_reports perl "${@:--j1}"
+}
+
+# Names a directory in TIDEGATE_REPORTS, where a process of any user can leave a file report.PID.
+collect_reports() {
+    TIDEGATE_REPORTS=$(scratch_dir)
+    export TIDEGATE_REPORTS
+    chmod 1777 "$TIDEGATE_REPORTS"
+}
+
+# test_without_reports STAGE...: fails if a stage does, or if a report has anything in it.
+test_without_reports() {
+    local status=0
+    scripts/test --no-build "$@" || status=$?
+    find "$TIDEGATE_REPORTS" -name 'report.*' -empty -delete
+    if compgen -G "$TIDEGATE_REPORTS/report.*" >/dev/null; then
+        head -v -n 60 "$TIDEGATE_REPORTS"/report.*
+        die "there were memory errors; the whole reports are in $TIDEGATE_REPORTS"
+    fi
+    rm -rf "$TIDEGATE_REPORTS"
+    return "$status"
 }

@@ -135,6 +135,9 @@ sub _conclude {
     return;
 }
 
+# Under AddressSanitizer, Test::Nginx complains of every block whose name has no number.
+$SIG{__WARN__} = sub { print {*STDERR} @_ if $_[0] !~ /^unknown log name:/ };    ## no critic (RequireLocalizedPunctuationVars)
+
 server_port("127.0.0.1:$ENV{TEST_NGINX_CLIENT_PORT}");
 config_preamble(
     join "\n",
