@@ -16,25 +16,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--long", action="store_true", help="run the soak tests at full length")
 
 
-def stop_and_check(nginx: Nginx) -> None:
-    try:
-        nginx.stop()
-    finally:
-        print(f"The end of {nginx.dir}/error.log:\n{nginx.log()[-4000:]}")
-    assert nginx.unexpected_alerts() == []
-
-
 @pytest.fixture
 def new_nginx(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Callable[[], Nginx]]:
     """Makes servers, not yet started, for a test that needs several."""
     with ExitStack() as cleanup:
-
-        def make() -> Nginx:
-            nginx = Nginx(tmp_path_factory.mktemp("nginx"))
-            cleanup.callback(stop_and_check, nginx)
-            return nginx
-
-        yield make
+        yield lambda: cleanup.enter_context(Nginx(tmp_path_factory.mktemp("nginx")))
 
 
 @pytest.fixture

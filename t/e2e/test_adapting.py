@@ -1,9 +1,10 @@
 """Forgiveness, strikes, sales and `adaptive`, on a clock that the test sets."""
 
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 import pytest
+
+from harness.faketime import fake_time
 
 LIMITS = "add_header Limit $tidegate_limit always; add_header Action $tidegate_action always;"
 
@@ -27,26 +28,24 @@ class Clock:
 
 
 @pytest.fixture
-def clock(nginx, monkeypatch):
-    (faketime,) = Path("/usr/lib").glob("*/faketime/libfaketime.so.1")
-    for name, value in {
-        "LD_PRELOAD": str(faketime),
-        "FAKETIME_TIMESTAMP_FILE": str(nginx.dir / "clock"),
-        "FAKETIME_NO_CACHE": "1",
-        "FAKETIME_DONT_FAKE_MONOTONIC": "0",
-        "TZ": "UTC",
-    }.items():
-        monkeypatch.setenv(name, value)
-        nginx.main += f"env {name}; "
-    return Clock(nginx.dir / "clock")
+def clock(nginx):
+    file = nginx.dir / "clock"
+    fake_time(
+        nginx,
+        FAKETIME_TIMESTAMP_FILE=str(file),
+        FAKETIME_NO_CACHE="1",
+        FAKETIME_DONT_FAKE_MONOTONIC="0",
+        TZ="UTC",
+    )
+    return Clock(file)
 
 
-def start(nginx, policies, server=""):
-    nginx.start(f"{LIMITS} {policies}", server, workers=4)
+def start(nginx, policies):
+    nginx.start(f"{LIMITS} {policies}", workers=4)
 
 
-def actions(nginx, times, path="/", source="127.0.0.1"):
-    return [nginx.get(path, source=source).headers["action"] for _ in range(times)]
+def actions(nginx, times, source):
+    return [nginx.get(source=source).headers["action"] for _ in range(times)]
 
 
 def test_a_quiet_office_is_forgiven_and_a_hammering_client_is_not(nginx, clock):

@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 import pytest
 
+from harness import wait
 from harness.http1 import request
 from harness.http2 import Http2
 from harness.operating import BEARER, LOCATIONS, OPENAPI, TOKEN, Operator, resolve
@@ -34,27 +35,25 @@ def operator(nginx):
 
 
 def test_an_incident_from_start_to_end(nginx, operator):
-    def statuses(source, times):
-        return [nginx.get(source=source).status for _ in range(times)]
-
-    assert statuses("127.0.9.1", 9) == [200] * 3 + [429] * 6
-    assert statuses("127.0.0.2", 4) == [200] * 3 + [429]
+    assert nginx.statuses(9, source="127.0.9.1") == [200] * 3 + [429] * 6
+    assert nginx.statuses(4, source="127.0.0.2") == [200] * 3 + [429]
     assert operator.call("GET", "v1/top?policy=p&limit=1")["keys"][0]["key"] == "127.0.9.1"
 
     operator.call("PUT", "v1/policies/p", {"scale": 0.3, "for": "10m"})
-    assert statuses("127.0.0.3", 2) == [200, 429]
+    assert nginx.statuses(2, source="127.0.0.3") == [200, 429]
     assert operator.call("GET", "v1/policies/p")["override"]["scale"] == 0.3
     operator.call("DELETE", "v1/policies/p")
 
     operator.ban("127.0.9.0/24")
     banned = nginx.get(source="127.0.9.77")
-    assert (banned.status, 3590 < int(banned.headers["retry-after"]) <= 3600) == (429, True)
+    assert banned.status == 429
+    assert 3590 < int(banned.headers["retry-after"]) <= 3600
     assert operator.call("GET", "v1/explain?ip=127.0.9.77")["ranges"][0]["ip"] == "127.0.9.0/24"
 
     why = operator.call("GET", "v1/explain?ip=127.0.0.2")
     assert (why["strikes"], [event["action"] for event in why["keys"][0]["events"]]) == (1, ["block"])
     assert operator.call("DELETE", "v1/holds?policy=p&key=127.0.0.2")["released"] == 1
-    assert statuses("127.0.0.2", 3) == [200] * 3
+    assert nginx.statuses(3, source="127.0.0.2") == [200] * 3
 
     assert operator.held() == ["127.0.0.3", "127.0.9.0/24", "127.0.9.1"]
     status = operator.call("GET", "v1/status")
@@ -167,10 +166,8 @@ def test_a_reload_takes_a_new_token_as_an_editor_saved_it(nginx, operator):
     (nginx.dir / "token").write_bytes(b"\xef\xbb\xbf# For the API\r\n\r\n  another-long#token \r\n")
     nginx.reload()
     assert operator.send("GET", "v1/holds").status == 401
-    assert (
-        b"127.0.0.9"
-        in operator.send("GET", "v1/holds", headers={"Authorization": "Bearer another-long#token"}).body
-    )
+    bearer = {"Authorization": "Bearer another-long#token"}
+    assert b"127.0.0.9" in operator.send("GET", "v1/holds", headers=bearer).body
 
 
 @pytest.fixture
@@ -181,7 +178,7 @@ def crowded(nginx):
     nginx.start(policy, f"listen unix:{nginx.dir}/h2 http2; {LOCATIONS}")
     assert nginx.connect().pipeline(f"/{n}" for n in range(20_000)) == {429: 20_000}
     with socket.socket(socket.AF_UNIX) as connected:
-        connected.settimeout(20)
+        connected.settimeout(wait.DEADLINE)
         connected.connect(str(nginx.dir / "h2"))
         yield operator, Http2(connected)
 

@@ -29,7 +29,7 @@ def tidegate(nginx: Nginx) -> Command:
 
 
 def send(nginx: Nginx, source: str, times: int = 1, path: str = "/") -> list[int]:
-    return [nginx.get(path, source=source).status for _ in range(times)]
+    return nginx.statuses(times, path, source)
 
 
 def test_status_and_top_show_what_was_sent(nginx, tidegate):
@@ -217,9 +217,8 @@ def test_every_ban_is_made_though_the_reader_has_left(tidegate):
         assert ban.stdout
         ban.stdout.close()
     assert (ban.returncode, len(tidegate.rows("holds"))) == (0, 20)
-    assert [json.loads(line)["released"] for line in tidegate("unban", "--json", *targets).splitlines()] == [
-        1
-    ] * 20
+    releases = tidegate("unban", "--json", *targets).splitlines()
+    assert [json.loads(line)["released"] for line in releases] == [1] * 20
 
 
 def test_bash_completes_subcommands_and_modes(nginx):

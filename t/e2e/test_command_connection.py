@@ -2,7 +2,6 @@
 
 import json
 import socket
-import subprocess
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,6 +11,7 @@ import pytest
 from harness.command import Command
 from harness.nginx import Nginx, free_port
 from harness.operating import LOCATIONS, TOKEN
+from harness.tls import certify
 
 POLICY = "tidegate_policy pages { over 1 block for=10m; } tidegate pages;"
 
@@ -26,12 +26,6 @@ def socket_path() -> Iterator[Path]:
     """Short enough for a socket's name."""
     with tempfile.TemporaryDirectory() as directory:
         yield Path(directory, "api")
-
-
-def certify(nginx: Nginx, name: str, *options: str) -> None:
-    make = f"openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name}"
-    make += f" -keyout {name}.key -out {name}.pem"
-    subprocess.run([*make.split(), *options], cwd=nginx.dir, check=True, capture_output=True)
 
 
 def test_https_checks_the_certificate(nginx, tidegate):

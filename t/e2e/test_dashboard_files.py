@@ -7,7 +7,7 @@ import pytest
 from harness.command import Command
 from harness.http1 import request
 from harness.nginx import ROOT
-from harness.operating import LOCATIONS
+from harness.operating import LOCATIONS, write_token
 
 POLICY = "tidegate_policy pages { over 1 block for=10m; } tidegate pages;"
 SOURCES = ROOT / "web/dashboard"
@@ -32,7 +32,7 @@ def test_every_file_reaches_a_banned_client_and_no_call_does(nginx):
 
 @pytest.mark.parametrize("prefix", ["/ops/gate", "/ops/gate/"])
 def test_the_page_gets_its_slash(nginx, prefix):
-    Command(nginx)
+    write_token(nginx)
     nginx.start(POLICY, f"location {prefix} {{ tidegate_api token=token; }}")
     target = urljoin("http://localhost/ops/gate", nginx.get("/ops/gate").headers["location"])
     assert target.endswith("/ops/gate/")

@@ -34,9 +34,7 @@ def start(nginx):
 
 def logged(nginx, requests):
     """Waits until so many have ended, and adds up the bytes that nginx has sent for them."""
-    log = nginx.dir / "ended.log"
-    wait.until(lambda: log.read_text().count("\n") == requests, f"{requests} requests to end")
-    return sum(map(int, log.read_text().split()))
+    return sum(map(int, nginx.access_log("ended.log", requests)))
 
 
 def begin(nginx, path, size):

@@ -1,26 +1,18 @@
 """Limits are exact, however many workers share them and wherever a burst falls."""
 
 import time
-from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 
 import pytest
 
 from harness import wait
-from harness.http1 import request, statuses
+from harness.http1 import flood, request, statuses
 
 
 def sixteen_connections(nginx):
     connections = [nginx.connect_to(worker) for worker in nginx.workers() for _ in range(4)]
     assert len(connections) == 16
     return connections
-
-
-def flood(connections, paths):
-    """Sends the paths down every connection at once, so that the workers contend."""
-    with ThreadPoolExecutor(len(connections)) as pool:
-        return sum(pool.map(lambda connection: connection.pipeline(paths), connections), Counter())
 
 
 @pytest.mark.parametrize(

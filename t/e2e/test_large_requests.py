@@ -3,12 +3,15 @@
 The requests reach nginx's default limits, or with `--long` eight times those.
 """
 
+import pytest
+
 from benchmarks import callgrind
 from benchmarks.client import exchange
 from benchmarks.model import Setup
 from benchmarks.server import BARE, TIDEGATE, serve
-from harness.http1 import request
+from harness.http1 import request, statuses
 from harness.nginx import BINARY
+from harness.sanitizer import SANITIZED
 
 FACTOR = 8
 # A cost that grew with the square of the size would come to 64.
@@ -46,16 +49,25 @@ SHAPES = {
 }
 
 
+def limits(kib):
+    """Lets nginx take lines of that size."""
+    headers = f"max_headers {kib * 125};" if b"max_headers" in BINARY.read_bytes() else ""
+    return f"large_client_header_buffers 4 {kib}k; {headers}"
+
+
+def test_the_largest_of_each_shape_is_challenged(nginx):
+    nginx.start(limits(64) + POLICIES)
+    responses = exchange(nginx.port, [shape(64_000) for shape in SHAPES.values()])
+    assert statuses(responses) == {403: len(SHAPES)}
+
+
+@pytest.mark.skipif(SANITIZED, reason="valgrind cannot run a program that has AddressSanitizer")
 def test_eight_times_the_bytes_cost_about_eight_times_as_much_at_most(pytestconfig, record_property):
     kib = 64 if pytestconfig.getoption("long") else 8
     sizes = (kib * 1000 // FACTOR, kib * 1000)
     requests = [request()] + [shape(size) for shape in SHAPES.values() for size in sizes]
     # With a size of its own, so that a key which varies with the size is new in both of the others.
     warm_up = [request()] + [shape(sizes[0] // 2) for shape in SHAPES.values()]
-
-    limits = f"large_client_header_buffers 4 {kib}k;"
-    if b"max_headers" in BINARY.read_bytes():
-        limits += f"max_headers {kib * 125};"
 
     def measure(limiter, setup):
         with serve(limiter, setup) as server:
@@ -65,7 +77,10 @@ def test_eight_times_the_bytes_cost_about_eight_times_as_much_at_most(pytestconf
             return [callgrind.read(server.profile(2 + n)).instructions for n in range(len(requests))]
 
     # nginx's own share is left out: from 1.23 on, it walks all earlier headers of a name to add one.
-    whole, bare = measure(TIDEGATE, Setup(limits + POLICIES)), measure(BARE, Setup(limits, "deny all;"))
+    whole, bare = (
+        measure(TIDEGATE, Setup(limits(kib) + POLICIES)),
+        measure(BARE, Setup(limits(kib), "deny all;")),
+    )
     plain, *costs = (ours - theirs for ours, theirs in zip(whole, bare, strict=True))
 
     pairs = zip(SHAPES, costs[::2], costs[1::2], strict=True)

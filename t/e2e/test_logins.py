@@ -59,9 +59,7 @@ def attempt(nginx, status, source="127.0.0.1"):
 
 def ended(nginx, requests):
     """Waits until so many have been logged, and counts them by status."""
-    log = nginx.dir / "ended.log"
-    wait.until(lambda: log.read_text().count("\n") == requests, f"{requests} requests to end")
-    return Counter(int(line.split()[8]) for line in log.read_text().splitlines())
+    return Counter(int(line.split()[8]) for line in nginx.access_log("ended.log", requests))
 
 
 def test_only_failures_count(nginx, app, start):

@@ -3,12 +3,11 @@
 import os
 import re
 import subprocess
-from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from harness.challenge import Visitor
+from harness.http1 import flood
 from harness.nginx import ROOT
 from harness.operating import LOCATIONS, Operator
 
@@ -40,13 +39,12 @@ def operator(nginx):
 
 
 def test_they_equal_the_requests_sent_over_workers_and_reloads(nginx, operator):
-    def flood():
+    def flood_every_worker():
         connections = [nginx.connect_to(worker) for worker in nginx.workers() for _ in range(2)]
-        with ThreadPoolExecutor(6) as pool:
-            return sum(pool.map(lambda it: it.pipeline(["/p"] * 500), connections), Counter())
+        return flood(connections, ["/p"] * 500)
 
     assert requests(operator, "p") == {"pass": 0, "observe": 0, "block": 0}
-    assert flood() == {200: 300, 429: 2700}
+    assert flood_every_worker() == {200: 300, 429: 2700}
     assert requests(operator, "p") == {"pass": 100, "observe": 200, "block": 2700}
 
     unfinished = nginx.connect()
@@ -57,11 +55,11 @@ def test_they_equal_the_requests_sent_over_workers_and_reloads(nginx, operator):
     nginx.reload()
     unfinished.send(b"Host: localhost\r\n\r\n")
     assert unfinished.read().worker in old_workers
-    assert flood() == {429: 3000}
+    assert flood_every_worker() == {429: 3000}
 
     # An edit and a resize both start the counts afresh, but not the totals.
     nginx.reload(http=f"tidegate_zone 2m; {POLICIES.replace('300', '400')}")
-    assert flood() == {200: 400, 429: 2600}
+    assert flood_every_worker() == {200: 400, 429: 2600}
     assert requests(operator, "p") == {"pass": 200, "observe": 500, "block": 8301}
     assert requests(operator, "trial") == {"pass": 9001, "drop": 0}
     assert requests(operator, "trial", "dry_run_requests_total") == {"drop": 8981}

@@ -3,12 +3,12 @@
 import re
 import time
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
 from harness import wait
 from harness.challenge import Visitor, attribute, nonce_for, pass_of, solve
+from harness.faketime import fake_time
 
 ALWAYS = "tidegate_policy p { over 0 challenge; } tidegate p;"
 BY_PASS = """
@@ -20,11 +20,6 @@ SHOW_KEY = "add_header Key $tidegate_key;"
 
 def config(parameters="", policies=ALWAYS):
     return f"{policies} tidegate_challenge difficulty=8 {parameters};"
-
-
-def holder(nginx, **traits):
-    visitor = Visitor(nginx, **traits)
-    return replace(visitor, cookie=visitor.earn())
 
 
 def admitted(visitor, **changes):
@@ -40,7 +35,7 @@ def refusal(response):
 
 def test_a_pass_that_is_altered_or_cut_anywhere_is_refused(nginx):
     nginx.start(config(), workers=2)
-    visitor = holder(nginx)
+    visitor = Visitor(nginx).with_pass()
     name, token = visitor.cookie.split("=")
     assert admitted(visitor)
     assert admitted(visitor, cookie=f"a=1; {name}=junk; {name}={token}; b=2")
@@ -71,7 +66,7 @@ def test_a_challenge_is_no_pass_and_a_pass_is_no_challenge(nginx):
 )
 def test_a_pass_is_bound_to_its_host_and_to_what_bind_names(nginx, parameters, other_network, other_agent):
     nginx.start(config(parameters))
-    visitor = holder(nginx)
+    visitor = Visitor(nginx).with_pass()
     assert admitted(visitor, source="127.0.0.254", host="SHOP.test:8080")
     assert not admitted(visitor, host="other.test")
     assert not admitted(visitor, host="www.shop.test")
@@ -123,7 +118,7 @@ def test_each_challenge_has_its_own_id_and_a_replay_gives_the_same(nginx):
 
 def test_a_pass_is_renewed_past_half_its_life_and_else_expires(nginx):
     nginx.start(config("valid=3s", BY_PASS), SHOW_KEY)
-    visitor = holder(nginx)
+    visitor = Visitor(nginx).with_pass()
     granted = time.time()
     wait.sleep_until(granted + 1.6)
     renewal = visitor.get()
@@ -132,16 +127,13 @@ def test_a_pass_is_renewed_past_half_its_life_and_else_expires(nginx):
     assert not admitted(visitor)
 
 
-def test_an_old_challenge_earns_nothing(new_nginx, monkeypatch):
+def test_an_old_challenge_earns_nothing(new_nginx):
     """Two nodes share a secret, and one of them lives eleven minutes in the past."""
-    (faketime,) = Path("/usr/lib").glob("*/faketime/libfaketime.so.1")
     past, present = new_nginx(), new_nginx()
+    fake_time(past, FAKETIME="-11m")
     for node in (past, present):
         (node.dir / "secret").write_text("0123456789abcdef\n")
-    present.start(config("secret=secret"))
-    monkeypatch.setenv("LD_PRELOAD", str(faketime))
-    monkeypatch.setenv("FAKETIME", "-11m")
-    past.start(config("secret=secret"))
+        node.start(config("secret=secret"))
 
     solution = solve(Visitor(past).get())
     assert refusal(Visitor(present).answer(*solution)) == 410
@@ -150,7 +142,7 @@ def test_an_old_challenge_earns_nothing(new_nginx, monkeypatch):
 
 def test_the_generated_secret_outlasts_a_reload(nginx, new_nginx):
     nginx.start(config())
-    visitor = holder(nginx)
+    visitor = Visitor(nginx).with_pass()
     nginx.reload(http=config(policies=BY_PASS), workers=2)
     assert admitted(visitor)
 
@@ -163,7 +155,7 @@ def test_secrets_rotate_without_logging_anyone_out(nginx):
     (nginx.dir / "old").write_text("0123456789abcdef\n")
     (nginx.dir / "new").write_text("fedcba9876543210\n")
     nginx.start(config("secret=old", BY_PASS), SHOW_KEY)
-    visitor, unanswered = holder(nginx), solve(Visitor(nginx).get())
+    visitor, unanswered = Visitor(nginx).with_pass(), solve(Visitor(nginx).get())
     before = visitor.get()
     assert "set-cookie" not in before.headers
 
@@ -195,5 +187,5 @@ def test_a_pass_lifts_neither_a_delay_nor_a_block(nginx):
     ladder = "tidegate_policy p { over 0 delay 1ms; over 1 challenge; over 3 block; } tidegate p;"
     nginx.start(config(policies=ladder), "add_header Action $tidegate_action always;")
     assert Visitor(nginx).get().headers["action"] == "delay"
-    visitor = holder(nginx)
+    visitor = Visitor(nginx).with_pass()
     assert [visitor.get().headers["action"] for _ in range(2)] == ["delay", "block"]

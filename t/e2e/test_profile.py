@@ -1,13 +1,11 @@
 """Behaviour profiles and scores, in a real nginx."""
 
 import json
-import subprocess
 
 import pytest
 
-from harness import wait
-from harness.command import Command
-from harness.nginx import COMMAND, ROOT
+from harness.command import Command, run_on_files
+from harness.nginx import ROOT
 from harness.operating import LOCATIONS, Operator
 
 MODEL = ROOT / "t/conf/files/model-v1.json"
@@ -113,23 +111,16 @@ def test_the_command_says_what_raised_a_score(nginx):
 
 
 def test_a_model_learned_from_nginxs_log_gives_the_same_verdicts_in_replay(nginx):
-    def tidegate(*words):
-        command = [COMMAND, *words, "-c", "nginx.conf", "--quiet"]
-        return subprocess.run(command, cwd=nginx.dir, check=True, stdout=subprocess.PIPE).stdout
-
-    def logged(name):
-        return len((nginx.dir / name).read_text().splitlines())
-
     nginx.start(f"{PROFILE};", "access_log before.log;")
     for shopper in range(10, 40):
         nginx.connect(f"127.0.0.{shopper}").pipeline(SHOPPING)
-    wait.until(lambda: logged("before.log") == 30 * len(SHOPPING), "the log")
-    tidegate("learn", "before.log", "-o", "site.model")
+    nginx.access_log("before.log", 30 * len(SHOPPING))
+    run_on_files(nginx, "learn", "-c", "nginx.conf", "before.log", "-o", "site.model")
 
     nginx.reload(http=f"{PROFILE} model=site.model; {ODD} tidegate p;", server="access_log after.log;")
     assert nginx.connect("127.0.0.3").pipeline(SHOPPING) == {200: len(SHOPPING)}
     blocked = nginx.connect("127.0.0.2").pipeline(["/login"] * 30)[429]
-    wait.until(lambda: logged("after.log") == 30 + len(SHOPPING), "the log")
-    report = json.loads(tidegate("replay", "--json", "after.log"))["policies"]["p"]
-    assert 15 < blocked == report["actions"]["block"]
+    nginx.access_log("after.log", 30 + len(SHOPPING))
+    report = json.loads(run_on_files(nginx, "replay", "-c", "nginx.conf", "--json", "after.log"))
+    assert 15 < blocked == report["policies"]["p"]["actions"]["block"]
     assert "[warn]" not in nginx.log()

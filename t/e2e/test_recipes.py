@@ -99,7 +99,7 @@ def test_a_forge_challenges_everyone_but_git_and_crawlers_once_a_scraper_comes(n
     assert tally(1, person, "/ann/tool.git/git-upload-pack", method="POST") == {200: 1}
     assert replace(person, source="127.9.0.5").get("/ann/tool").status == 200
     assert replace(person, agent="Googlebot/2.1").get("/ann/tool").status == 403
-    assert replace(person, cookie=person.earn()).get("/ann/tool").status == 200
+    assert person.with_pass().get("/ann/tool").status == 200
 
 
 @pytest.mark.parametrize(("days_ahead", "limit"), [(0, 360), (10, 120)])
@@ -108,6 +108,6 @@ def test_a_shop_lets_a_campus_through_and_stops_a_bot_on_it(start, days_ahead, l
     campus = start("shop-sale.conf", ("2027-11-26..2027-11-29", f"{first}..{last}"))
     assert tally(limit + 2, campus, "/") == {200: limit, 403: 2}
 
-    student, bot = (replace(campus, cookie=campus.earn()) for _ in range(2))
+    student, bot = campus.with_pass(), campus.with_pass()
     assert tally(22, bot, "/cart/add", method="POST") == {200: 20, 429: 2}
     assert tally(2, replace(student, source="127.7.0.1"), "/checkout/pay", method="POST") == {200: 2}

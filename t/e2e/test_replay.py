@@ -2,14 +2,13 @@
 
 import json
 import random
-import subprocess
 import time
 from collections import Counter
 
 import pytest
 
+from harness.command import run_on_files
 from harness.http1 import request
-from harness.nginx import COMMAND
 
 # The verdict is logged too, for the test to compare with. The replay reads none of it.
 FORMATS = {
@@ -46,14 +45,11 @@ TARGETS = [
 AGENTS = ["curl", 'say "hi" \\ é', "Mozilla/5.0 (X11)"]
 
 
-def tidegate(nginx, *arguments):
-    command = [COMMAND, *arguments, "--quiet", "access.log"]
-    return subprocess.run(command, cwd=nginx.dir, check=True, stdout=subprocess.PIPE, text=True).stdout
-
-
 def replayed(nginx):
     """The report, and its requests by policy, action and key."""
-    report = json.loads(tidegate(nginx, "replay", "-c", "nginx.conf", "--json", "--top=1000"))
+    report = json.loads(
+        run_on_files(nginx, "replay", "-c", "nginx.conf", "--json", "--top=1000", "access.log")
+    )
     return report, Counter(
         {
             (name, action, key["key"]): requests
@@ -112,25 +108,7 @@ def test_windows_holds_and_delays_run_on_the_log_s_clock(nginx):
 
 def test_odd_paths_are_read_as_nginx_reads_them(nginx):
     chance = random.Random(2)
-    pieces = [
-        "/",
-        "/",
-        ".",
-        "..",
-        "a",
-        "%2e",
-        "%2F",
-        "%25",
-        "%3f",
-        "%23",
-        "%",
-        "%00",
-        "?",
-        "#",
-        "é",
-        "\\",
-        '"',
-    ]
+    pieces = ["/", "/", ".", "..", "a", "%2e", "%2F", "%25", "%3f", "%23", "%", "%00", *'?#é\\"']
     policy = "tidegate_policy p { key path query ext; over 0 observe; } tidegate p;"
     nginx.start(f"log_format full {FORMATS['text']}; {policy}", "access_log access.log full;")
     targets = ["/" + "".join(chance.choices(pieces, k=chance.randrange(8))) for _ in range(800)]
@@ -150,7 +128,7 @@ def test_nginx_loads_what_suggest_prints_and_it_stops_the_run(nginx):
     nginx.statuses(70, hammered)
     nginx.stop()
 
-    (nginx.dir / "suggested.conf").write_text(tidegate(nginx, "suggest"))
+    (nginx.dir / "suggested.conf").write_text(run_on_files(nginx, "suggest", "access.log"))
     nginx.start("include suggested.conf;")
     assert "[warn]" not in nginx.log()
     assert nginx.statuses(31, hammered) == [200] * 30 + [403]

@@ -10,11 +10,14 @@ from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
+import pytest
+
 from harness import wait
 from harness.http1 import Connection, request
 from harness.nginx import FAULTS_MODULE
 from harness.operating import LOCATIONS, Operator
 from harness.processes import children, private_memory
+from harness.sanitizer import DISTORTS_MEMORY, SANITIZED
 
 WORKERS = 3
 TRAP = "tidegate_policy trap { key path; match query = trap; scope all; over 0 block for=1d; }"
@@ -88,7 +91,7 @@ def test_workers_killed_at_random_lose_no_ban_and_leave_the_table_sound(nginx, p
     operator, load = Operator(nginx), Load(nginx.port)
     nginx.start(http, LOCATIONS, workers=WORKERS, module=FAULTS_MODULE)
     nginx.allow("exited on signal 9")
-    master = int((nginx.dir / "nginx.pid").read_text())
+    master = nginx.master()
     operator.ban("127.0.0.9")
 
     with load.running():
@@ -133,7 +136,7 @@ def test_reloads_leave_nothing_behind_in_the_master_or_the_zone(nginx, redis, py
             assert connection.pipeline(f"/{n}" for n in range(150)) == {200: 150}
 
     nginx.start(config(0), LOCATIONS, workers=2, module=FAULTS_MODULE)
-    master = int((nginx.dir / "nginx.pid").read_text())
+    master = nginx.master()
     maps = Path(f"/proc/{master}/maps")
     with load.running():
         for turn in range(1, 4):
@@ -142,12 +145,15 @@ def test_reloads_leave_nothing_behind_in_the_master_or_the_zone(nginx, redis, py
         for turn in range(4, 4 + reloads):
             reload(turn)
 
-    growth = private_memory(master) - memory
-    record_property("growth", growth)
-    assert growth <= 512 << 10
-    assert maps.read_text().count("\n") <= mappings + 2
+    growth, more_mappings = private_memory(master) - memory, maps.read_text().count("\n") - mappings
     assert_sound(nginx, load)
     assert "evalsha" in redis.text("INFO", "commandstats")
     # What retired policies left was reclaimed, or live records would have had to make way.
     metrics = operator.metrics()
     assert metrics['evictions_total{kind="key"}'] == metrics['evictions_total{kind="hold"}'] == 0
+
+    if SANITIZED:
+        pytest.skip(DISTORTS_MEMORY)
+    record_property("growth", growth)
+    assert growth <= 512 << 10
+    assert more_mappings <= 2

@@ -7,7 +7,6 @@ import stat
 import subprocess
 import tempfile
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -33,19 +32,13 @@ def config(size="1m", state="kept/state"):
 @pytest.fixture
 def nginx():
     """Its workers can write to kept/, and nowhere else."""
-    with tempfile.TemporaryDirectory() as name:
-        daemon = Daemon(Path(name))
+    with tempfile.TemporaryDirectory() as name, Daemon(Path(name)) as daemon:
         daemon.dir.chmod(0o755)
         (daemon.dir / "kept").mkdir()
         if os.geteuid() == 0:
             shutil.chown(daemon.dir / "kept", "nobody")
         daemon.write_config(config(), LOCATIONS)
-        try:
-            yield daemon
-        finally:
-            daemon.stop()
-            print(daemon.log()[-4000:])
-        assert daemon.unexpected_alerts() == []
+        yield daemon
 
 
 @pytest.fixture
@@ -71,9 +64,8 @@ def complaints(nginx):
 
 def fill(nginx, operator):
     """Makes one of everything that is kept, and returns a check that it all still holds."""
-    visitor = Visitor(nginx)
-    visitor = replace(visitor, cookie=visitor.earn())
-    assert [nginx.get("/p", source="127.0.0.2").status for _ in range(3)] == [200, 200, 429]
+    visitor = Visitor(nginx).with_pass()
+    assert nginx.statuses(3, "/p", "127.0.0.2") == [200, 200, 429]
     operator.call("POST", "v1/holds", {"policy": "p", "key": "127.0.0.3", "for": "2h"})
     operator.call("PUT", "v1/policies/shut", {"mode": "off"})
     operator.ban("127.0.8.0/24", "allow")
@@ -135,9 +127,7 @@ def test_everything_outlasts_a_resize_and_a_failed_reload_takes_nothing_over(new
     await_saved(nginx.dir / "state", "127.0.7.7")
 
 
-def test_a_binary_upgrade_takes_even_the_last_change_and_the_old_master_leaves_the_file(
-    nginx, operator, file
-):
+def test_a_binary_upgrade_takes_even_the_last_change_and_the_old_master_leaves_the_file(nginx, operator):
     old = nginx.launch()
     check = fill(nginx, operator)
     new = nginx.upgrade(old)
@@ -170,7 +160,7 @@ def test_after_a_rollback_the_old_binary_saves_again(nginx, operator, file, reti
 
 def test_testing_the_configuration_touches_nothing(nginx, operator, file):
     def listing():
-        subprocess.run([*nginx.command, "-t"], check=True)
+        nginx.check_config()
         return {path.name: path.read_bytes() for path in file.parent.iterdir()}
 
     assert listing() == {}

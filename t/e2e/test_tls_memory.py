@@ -2,9 +2,12 @@
 
 import ssl
 
+import pytest
+
 from harness.hello import hello, read_record, records
 from harness.http1 import Connection
 from harness.processes import private_memory
+from harness.sanitizer import DISTORTS_MEMORY, SANITIZED
 from harness.tls import client_context
 
 # Half of the smallest block that malloc hands out.
@@ -44,6 +47,8 @@ def test_handshakes_do_not_grow_a_worker(site, pytestconfig, record_property):
 
     shake_hands(site, count)
 
+    if SANITIZED:
+        pytest.skip(DISTORTS_MEMORY)
     growth = private_memory(worker) - before
     record_property("growth", growth)
     assert growth <= SLACK + count * BYTES_A_HANDSHAKE

@@ -4,8 +4,9 @@ import hashlib
 import json
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
+from typing import Self
 
 from .http1 import Response
 from .nginx import Nginx
@@ -77,3 +78,6 @@ class Visitor:
     def earn(self) -> str:
         """Is challenged, does the work, and returns the pass."""
         return pass_of(self.answer(*solve(self.get())))
+
+    def with_pass(self) -> Self:
+        return replace(self, cookie=self.earn())

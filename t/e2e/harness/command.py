@@ -15,7 +15,13 @@ from typing import Any
 
 from . import wait
 from .nginx import COMMAND, Nginx
-from .operating import TOKEN
+from .operating import write_token
+from .sanitizer import SANITIZER_OPTIONS
+
+
+def run_on_files(nginx: Nginx, *words: str) -> str:
+    """The output of a subcommand that reads the logs or the configuration in nginx's directory."""
+    return subprocess.check_output([COMMAND, *words, "--quiet"], cwd=nginx.dir, text=True)
 
 
 class Terminal:
@@ -42,13 +48,12 @@ class Terminal:
 
 
 class Command:
-    """Runs with nothing in its environment but the API's address and the token's file."""
+    """Runs with no settings in its environment but the API's address and the token's file."""
 
     def __init__(self, nginx: Nginx) -> None:
         self.nginx = nginx
-        self.token_file = nginx.dir / "token"
-        self.token_file.write_text(f"{TOKEN}\n")
-        self.environment = {
+        self.token_file = write_token(nginx)
+        self.environment = SANITIZER_OPTIONS | {
             "TIDEGATE_API": f"http://127.0.0.1:{nginx.port}/tidegate/",
             "TIDEGATE_TOKEN_FILE": str(self.token_file),
         }

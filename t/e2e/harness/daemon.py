@@ -2,21 +2,14 @@
 
 import os
 import signal
-import subprocess
 from contextlib import suppress
 from pathlib import Path
 
 from . import wait
-from .nginx import BINARY, MODULE, Nginx
+from .nginx import MODULE, Nginx
+from .processes import is_running
 
 WORKERS = 2
-
-
-def is_running(pid: int) -> bool:
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
-    except (FileNotFoundError, ProcessLookupError):
-        return False
 
 
 class Daemon(Nginx):
@@ -24,17 +17,17 @@ class Daemon(Nginx):
 
     def __init__(self, directory: Path) -> None:
         super().__init__(directory)
-        self.command = [BINARY, "-p", f"{self.dir}/", "-c", "nginx.conf", "-e", "error.log"]
         self._workers_of: dict[int, list[int]] = {}
 
     def write_config(self, http: str, server: str) -> None:
         self._configure(http=http, server=server, workers=WORKERS, listen="", module=MODULE)
-        config = self.dir / "nginx.conf"
-        config.write_text(config.read_text().replace("daemon off;", "").replace("user root;", ""))
+
+    def check_config(self) -> None:
+        assert self._spawn("-t").wait() == 0
 
     def launch(self) -> int:
         mark = len(self.log())
-        subprocess.run(self.command, check=True)
+        assert self._spawn().wait() == 0
         return self._new_master(mark)
 
     def upgrade(self, master: int) -> int:
@@ -64,12 +57,15 @@ class Daemon(Nginx):
         for master in list(self._workers_of):
             self.end(master)
 
+    def _process_directives(self) -> str:
+        return ""
+
     def _new_workers(self, mark: int) -> list[int]:
         wait.until(lambda: len(self.workers(mark)) == WORKERS, "the workers")
         return self.workers(mark)
 
     def _new_master(self, mark: int) -> int:
         workers = self._new_workers(mark)
-        master = int((self.dir / "nginx.pid").read_text())
+        master = self.master()
         self._workers_of[master] = workers
         return master

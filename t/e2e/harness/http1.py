@@ -2,7 +2,8 @@
 
 import socket
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice
 from typing import Self
@@ -79,3 +80,9 @@ class Connection:
             self.send(b"".join(batch))
             seen += statuses(self.read() for _ in batch)
         return seen
+
+
+def flood(connections: Sequence[Connection], paths: Sequence[str]) -> Counter[int]:
+    """Sends the paths down every connection at once, so that the workers contend."""
+    with ThreadPoolExecutor(len(connections)) as pool:
+        return sum(pool.map(lambda connection: connection.pipeline(paths), connections), Counter())

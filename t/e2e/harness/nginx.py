@@ -8,10 +8,11 @@ import subprocess
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from . import wait
 from .http1 import Connection, Response
+from .sanitizer import SANITIZER_OPTIONS
 
 ROOT = Path(__file__).resolve().parents[3]
 LIBRARY = "ngx_http_tidegate_module.so"
@@ -22,9 +23,8 @@ FAULTS_MODULE = Path(os.environ.get("TIDEGATE_FAULTS_MODULE", ROOT / "target/fau
 
 TEMPLATE = """\
 {load}
-{user}
+{process}
 {main}
-daemon off;
 worker_processes {workers};
 pid nginx.pid;
 error_log error.log notice;
@@ -66,19 +66,32 @@ class Nginx:
         self.port = free_port()
         self.main = ""
         """Directives for the main level."""
+        self.environment = dict(SANITIZER_OPTIONS)
+        """Variables for the master, its workers and the master that a binary upgrade starts."""
+        self._command = [str(BINARY), "-p", f"{directory}/", "-c", "nginx.conf", "-e", "error.log"]
         self._settings: dict[str, Any] = {"other_modules": []}
         self._master: subprocess.Popen[bytes] | None = None
         self._connections = ExitStack()
         self._allowed: list[str] = []
         (directory / "error.log").touch()
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """Stops, and fails if the log holds an unexpected alert."""
+        try:
+            self.stop()
+        finally:
+            print(f"The end of {self.dir}/error.log:\n{self.log()[-4000:]}")
+        assert self.unexpected_alerts() == []
+
     def start(
         self, http: str, server: str = "", *, workers: int = 1, listen: str = "", module: Path | None = MODULE
     ) -> None:
         self._configure(http=http, server=server, workers=workers, listen=listen, module=module)
         mark = len(self.log())
-        command = [BINARY, "-p", f"{self.dir}/", "-c", "nginx.conf", "-e", "error.log"]
-        self._master = master = subprocess.Popen(command, start_new_session=True)
+        self._master = master = self._spawn()
         wait.until(lambda: master.poll() is not None or len(self.workers(mark)) == workers, "the workers")
         assert master.poll() is None, f"nginx did not start:\n{self.log()}"
 
@@ -137,8 +150,8 @@ class Nginx:
         with Connection(self.port, source) as connection:
             return connection.get(path, headers)
 
-    def statuses(self, times: int, path: str = "/") -> list[int]:
-        return [self.get(path).status for _ in range(times)]
+    def statuses(self, times: int, path: str = "/", source: str = "127.0.0.1") -> list[int]:
+        return [self.get(path, source=source).status for _ in range(times)]
 
     def log(self, since: int = 0) -> str:
         return (self.dir / "error.log").read_text("latin-1")[since:]
@@ -146,6 +159,15 @@ class Nginx:
     def events(self) -> list[str]:
         """What follows `tidegate: ` in each of the module's log lines."""
         return re.findall(r"tidegate: (.*)", self.log())
+
+    def access_log(self, name: str, requests: int) -> list[str]:
+        """The lines of that file, once exactly so many requests have ended."""
+        log = self.dir / name
+        wait.until(lambda: log.read_text().count("\n") == requests, f"{requests} lines in {name}")
+        return log.read_text().splitlines()
+
+    def master(self) -> int:
+        return int((self.dir / "nginx.pid").read_text())
 
     def workers(self, since: int = 0) -> list[int]:
         """The workers that are running and not shutting down."""
@@ -162,15 +184,22 @@ class Nginx:
         serious = re.findall(r".*\[(?:emerg|alert|crit)\].*", self.log())
         return [line for line in serious if not any(re.search(allowed, line) for allowed in self._allowed)]
 
+    def _spawn(self, *options: str) -> subprocess.Popen[bytes]:
+        command = [*self._command, *options]
+        return subprocess.Popen(command, env=os.environ | self.environment, start_new_session=True)
+
+    def _process_directives(self) -> str:
+        # Started by root, workers would otherwise be nobody, and shut out of the directory.
+        return "daemon off; user root;" if os.geteuid() == 0 else "daemon off;"
+
     def _configure(self, **changes: object) -> None:
         self._settings |= changes
-        # Started by root, workers would otherwise be nobody, and shut out of the directory.
-        user = "user root;" if os.geteuid() == 0 else ""
+        process = self._process_directives() + "".join(f" env {name};" for name in self.environment)
         modules = [self._settings["module"], *self._settings["other_modules"]]
         load = "".join(f'load_module "{module}"; ' for module in modules if module)
         off = "tidegate off;" if self._settings["module"] else ""
         text = TEMPLATE.format(
-            port=self.port, main=self.main, user=user, load=load, off=off, **self._settings
+            port=self.port, main=self.main, process=process, load=load, off=off, **self._settings
         )
         (self.dir / "nginx.conf").write_text(text)
 

@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
@@ -43,12 +44,18 @@ def operation(method: str, target: str) -> dict[str, Any]:
     return OPENAPI["paths"][f"/{path}"][method.lower()]
 
 
+def write_token(nginx: Nginx) -> Path:
+    file = nginx.dir / "token"
+    file.write_text(f"{TOKEN}\n")
+    return file
+
+
 @dataclass
 class Operator:
     nginx: Nginx
 
     def __post_init__(self) -> None:
-        (self.nginx.dir / "token").write_text(f"{TOKEN}\n")
+        write_token(self.nginx)
 
     def send(self, method: str, target: str, body: bytes = b"", headers: dict[str, str] = BEARER) -> Response:
         with self.nginx.connect() as connection:

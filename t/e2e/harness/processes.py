@@ -4,6 +4,13 @@ import re
 from pathlib import Path
 
 
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
 def private_memory(pid):
     """In bytes. Unlike `status`, this file is exact."""
     rollup = Path(f"/proc/{pid}/smaps_rollup").read_text()

@@ -7,7 +7,7 @@ import subprocess
 
 from . import wait
 from .http1 import Connection
-from .nginx import BINARY, Nginx, free_port
+from .nginx import COMMAND, Nginx, free_port
 
 NAMES = ("ja3", "ja3_string", "ja3n", "ja4")
 FACTS = ("remote_port", "server_name", "server_protocol", "ssl_protocol", "ssl_session_reused", "uri")
@@ -18,13 +18,20 @@ LOG = f"log_format prints escape=json '{json.dumps(LOGGED)}';"
 
 def fingerprints_of(records: bytes) -> dict[str, str]:
     """What `tidegate fingerprint` makes of a client's bytes."""
-    command = [BINARY.with_name("tidegate"), "fingerprint", "--json", "-"]
+    command = [COMMAND, "fingerprint", "--json", "-"]
     return json.loads(subprocess.run(command, input=records, stdout=subprocess.PIPE, check=True).stdout)
 
 
 def prints(entry: dict[str, str]) -> dict[str, str]:
     """The fingerprints in a line of the log."""
     return {name: entry[name] for name in NAMES}
+
+
+def certify(nginx: Nginx, name: str, *options: str) -> None:
+    """Makes NAME.key and NAME.pem, which is self-signed unless openssl's options say otherwise."""
+    make = f"openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name}"
+    make += f" -keyout {name}.key -out {name}.pem"
+    subprocess.run([*make.split(), *options], cwd=nginx.dir, check=True, capture_output=True)
 
 
 class Site:
@@ -35,14 +42,12 @@ class Site:
         while (port := free_port()) == nginx.port:
             pass
         self.port = port
-        make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
-        make += " -keyout key.pem -out certificate.pem"
-        subprocess.run(make.split(), cwd=nginx.dir, check=True, capture_output=True)
+        certify(nginx, "test")
 
     def config(self, http: str = LOG, server: str = "", *, default: str | None = None) -> str:
         """The inside of the http block. `default` replaces the inside of the default server."""
         body = f"""
-            ssl_certificate certificate.pem; ssl_certificate_key key.pem;
+            ssl_certificate test.pem; ssl_certificate_key test.key;
             location / {{ empty_gif; }}
             {"access_log prints.log prints;" if LOG in http else ""}
             {server}
