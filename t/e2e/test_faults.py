@@ -3,13 +3,13 @@
 import os
 import signal
 import time
-from pathlib import Path
 
 import pytest
 
 from harness import wait
 from harness.http1 import request
 from harness.nginx import FAULTS_MODULE
+from harness.processes import is_stopped
 
 POLICY = "tidegate_policy p { key path; window 1h; over 3 block for=1h; } tidegate p;"
 
@@ -84,7 +84,7 @@ def test_requests_pass_while_a_locks_owner_is_stuck_and_count_again_afterwards(f
 
     trigger.send(request("/", fault("stop-locked")))
     try:
-        wait.until(lambda: "(stopped)" in Path(f"/proc/{stuck}/status").read_text(), "the worker to stop")
+        wait.until(lambda: is_stopped(stuck), "the worker to stop")
         # A wait for each request, or for each lock, would run past the deadline.
         deadline = time.monotonic() + wait.DEADLINE
         for n in range(200):

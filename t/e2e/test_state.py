@@ -135,8 +135,7 @@ def test_a_binary_upgrade_takes_even_the_last_change_and_the_old_master_leaves_t
     check()
 
     operator.ban("127.0.7.7")
-    nginx.end(new)
-    nginx.end(old)
+    nginx.end_without_rollback(new, old)
     nginx.launch()
     assert "127.0.7.7" in operator.held()
 

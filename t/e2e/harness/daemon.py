@@ -7,7 +7,7 @@ from pathlib import Path
 
 from . import wait
 from .nginx import MODULE, Nginx
-from .processes import is_running
+from .processes import is_running, is_stopped
 
 WORKERS = 2
 
@@ -51,6 +51,17 @@ class Daemon(Nginx):
             with suppress(ProcessLookupError):
                 os.kill(pid, how)
         wait.until(lambda: not any(map(is_running, processes)), "nginx to end")
+
+    def end_without_rollback(self, new: int, old: int) -> None:
+        """Ends both, in that order. An old master that saw the new one go first would start workers again."""
+        os.kill(old, signal.SIGSTOP)
+        try:
+            wait.until(lambda: is_stopped(old), "the old master to stop")
+            self.end(new)
+            os.kill(old, signal.SIGQUIT)
+        finally:
+            os.kill(old, signal.SIGCONT)
+        self.end(old)
 
     def stop(self) -> None:
         self._connections.close()

@@ -11,6 +11,10 @@ def is_running(pid):
         return False
 
 
+def is_stopped(pid):
+    return "(stopped)" in Path(f"/proc/{pid}/status").read_text()
+
+
 def private_memory(pid):
     """In bytes. Unlike `status`, this file is exact."""
     rollup = Path(f"/proc/{pid}/smaps_rollup").read_text()
