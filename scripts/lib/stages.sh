@@ -178,12 +178,12 @@ collect_reports() {
 
 # test_without_reports STAGE...: fails if a stage does, or if a report has anything in it.
 test_without_reports() {
-    local status=0
+    local status=0 reports
     scripts/test --no-build "$@" || status=$?
-    find "$TIDEGATE_REPORTS" -name 'report.*' -empty -delete
-    if compgen -G "$TIDEGATE_REPORTS/report.*" >/dev/null; then
-        head -v -n 60 "$TIDEGATE_REPORTS"/report.*
-        die "there were memory errors; the whole reports are in $TIDEGATE_REPORTS"
+    mapfile -t reports < <(find "$TIDEGATE_REPORTS" -name 'report.*' ! -empty)
+    if ((${#reports[@]})); then
+        head -v -n 100 "${reports[@]:0:3}"
+        die "${#reports[@]} processes had memory errors; their reports are in $TIDEGATE_REPORTS"
     fi
     rm -rf "$TIDEGATE_REPORTS"
     return "$status"

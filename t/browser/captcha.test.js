@@ -78,9 +78,11 @@ for (const { provider, global, script, endpoint, extra } of [
       checks.push([request.method, `https://${host}${request.url}`, type, fields]);
       response.end('{"success": true, "hostname": "shop.test", "error-codes": []}');
     });
-    // An upstream of the vendor's name keeps the recipe's requests on loopback.
+    // An upstream of the vendor's name keeps the recipe's requests on loopback. nginx never frees a session
+    // that it keeps for an upstream, which would be reported as a leak.
     const site = await serve(t, {
-      http: `${ALWAYS_CAPTCHA} upstream ${hostname} { server 127.0.0.1:${await listen(t, vendor)}; }`,
+      http: `${ALWAYS_CAPTCHA} proxy_ssl_session_reuse off;
+        upstream ${hostname} { server 127.0.0.1:${await listen(t, vendor)}; }`,
       server: recipe(`captcha-${provider}.conf`).replace("/etc/ssl/certs/", ""),
       files: { [`${provider}.secret`]: "s3cret\n", "ca-certificates.crt": pem },
     });

@@ -64,7 +64,7 @@ export async function serve(t, { http = ALWAYS, server = "", files = {}, tls = f
   const config = `
     load_module "${MODULE}";
     ${process.getuid() === 0 ? "user root;" : ""}
-    daemon off; worker_processes 2; pid nginx.pid; error_log error.log;
+    daemon off; worker_processes 2; worker_shutdown_timeout 100ms; pid nginx.pid; error_log error.log;
     events {}
     http {
       ${["client_body", "proxy", "fastcgi", "scgi", "uwsgi"].map((name) => `${name}_temp_path ${name};`).join(" ")}
@@ -84,7 +84,8 @@ export async function serve(t, { http = ALWAYS, server = "", files = {}, tls = f
   const exit = once(nginx, "exit");
   const log = () => readFileSync(join(dir, "error.log"), "utf8");
   t.after(async () => {
-    nginx.kill();
+    // After SIGTERM, nginx would kill a worker that is slow to end, as one is while it looks for leaks.
+    nginx.kill("SIGQUIT");
     await exit;
     const alerts = log().match(/.*\[(emerg|alert|crit)\].*/g);
     rmSync(dir, { recursive: true });

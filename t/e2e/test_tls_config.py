@@ -97,7 +97,8 @@ def test_a_request_logged_after_tls_has_shut_down(site):
 
 def test_a_tls_upstream_sees_the_proxys_hello_and_the_log_the_clients(site):
     proxy = f"location /proxy {{ proxy_pass https://127.0.0.1:{site.port}/upstream; }}"
-    site.start(LOG, proxy)
+    # nginx never frees a session that it keeps for an upstream, which would be reported as a leak.
+    site.start(LOG + "proxy_ssl_session_reuse off;", proxy)
     assert get(site.port, ONE, "/proxy") == 200
 
     seen = {entry["uri"]: entry["ja4"] for entry in site.logged(2)}
