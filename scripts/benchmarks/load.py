@@ -1,9 +1,11 @@
 """Requests a second and the 99th percentile of latency under wrk, beside limit_req, Lua and HAProxy."""
 
 import json
+import math
 import os
 import statistics
 import subprocess
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +17,7 @@ from .model import Traffic
 SCRIPT = Path(__file__).with_name("load.lua")
 #: Room for a million keys in each limiter.
 ZONE = "160m"
+SURVEY_SECONDS = 3
 CPUS = sorted(os.sched_getaffinity(0))
 
 
@@ -81,61 +84,104 @@ def pin(server: native.Running) -> None:
         os.sched_setaffinity(worker, [cpu])
 
 
-def wrk(port: int, keys: int, seconds: int, first: int) -> tuple[int, float, float]:
-    """The requests made, their number a second, and p99 in ms. `first` is a place in the cycle of keys."""
-    # With only two CPUs it shares one with a worker, which the idle class lets go first at once.
-    placed = ["taskset", "-c", str(CPUS[-1]), "chrt", "--idle", "0"]
-    load = ["wrk", "-t1", "-c32", f"-d{seconds}s", "-s", str(SCRIPT), f"http://127.0.0.1:{port}/"]
-    printed = subprocess.check_output([*placed, *load, "--", str(keys), str(first)], text=True)
-    run = json.loads(printed.splitlines()[-1])
-    if run["errors"] or not run["requests"]:
-        raise BenchError(f"{run['errors']} of {run['requests']} requests failed or were refused")
-    return run["requests"], run["requests"] / run["microseconds"] * 1e6, run["p99"] / 1e3
+@dataclass(frozen=True)
+class Run:
+    """What wrk saw."""
+
+    rate: float
+    #: In ms.
+    p99: float
 
 
-def compare(scenario: Scenario, rounds: int, seconds: int) -> list[str]:
-    """Prints the medians of interleaved runs, and returns the targets that were missed."""
-    with ExitStack() as stack:
-        unstarted = servers(scenario.limit, scenario.unit)
-        running = {name: stack.enter_context(server) for name, server in unstarted.items()}
-        ports = {name: server.port for name, server in running.items()}
-        for server in running.values():
-            pin(server)
-        sent = dict.fromkeys(ports, 0)
-        runs: dict[str, list[tuple[float, float]]] = {name: [] for name in ports}
-        for turn in range(rounds):
-            for name in list(ports)[:: -1 if turn % 2 else 1]:
-                requests, rate, p99 = wrk(ports[name], scenario.keys, seconds, sent[name])
-                sent[name] += requests
-                runs[name].append((rate, p99))
+@dataclass
+class Target:
+    """A running server, and how far it has come in its cycle of keys."""
 
-    title = f"keys: {scenario.keys:,}"
+    port: int
+    keys: int
+    sent: int = 0
+
+    def run(self, seconds: int) -> Run:
+        """Has wrk go on with the next keys."""
+        # With only two CPUs it shares one with a worker, which the idle class lets go first at once.
+        placed = ["taskset", "-c", str(CPUS[-1]), "chrt", "--idle", "0"]
+        load = ["wrk", "-t1", "-c32", f"-d{seconds}s", "-s", str(SCRIPT), f"http://127.0.0.1:{self.port}/"]
+        printed = subprocess.check_output([*placed, *load, "--", str(self.keys), str(self.sent)], text=True)
+        run = json.loads(printed.splitlines()[-1])
+        if run["errors"] or not run["requests"]:
+            raise BenchError(f"{run['errors']} of {run['requests']} requests failed or were refused")
+        self.sent += run["requests"]
+        return Run(run["requests"] / run["microseconds"] * 1e6, run["p99"] / 1e3)
+
+
+def interleave(targets: dict[str, Target], rounds: int, seconds: int) -> dict[str, list[Run]]:
+    """Runs each in every round, in an order that is reversed each time."""
+    runs: dict[str, list[Run]] = {name: [] for name in targets}
+    for turn in range(rounds):
+        for name in list(targets)[:: -1 if turn % 2 else 1]:
+            runs[name].append(targets[name].run(seconds))
+    return runs
+
+
+def survey(title: str, targets: dict[str, Target], rounds: int) -> None:
+    """Prints the medians of all servers."""
     print(f"\n{title:18}{'requests/s':>12}{'lowest':>10}{'highest':>10}{'p99, ms':>10}{'keys seen':>12}")
-    medians = {}
-    for name, results in runs.items():
-        rates, tails = zip(*results, strict=True)
-        medians[name] = rate, p99 = statistics.median(rates), statistics.median(tails)
-        seen = min(sent[name], scenario.keys)
-        print(f"{name:18}{rate:12,.0f}{min(rates):10,.0f}{max(rates):10,.0f}{p99:10.2f}{seen:12,}")
-    ours, theirs = medians["tidegate"], medians["limit_req"]
-    missed = {"requests a second": ours[0] < theirs[0], "p99": ours[1] > theirs[1]}
-    return [f"{title}: worse than limit_req in {what}" for what, is_missed in missed.items() if is_missed]
+    for name, runs in interleave(targets, rounds, SURVEY_SECONDS).items():
+        rates = [run.rate for run in runs]
+        spread = f"{statistics.median(rates):12,.0f}{min(rates):10,.0f}{max(rates):10,.0f}"
+        seen = min(targets[name].sent, targets[name].keys)
+        print(f"{name:18}{spread}{statistics.median(run.p99 for run in runs):10.2f}{seen:12,}", flush=True)
+
+
+def mean_ratio(name: str, ratios: list[float]) -> float:
+    """Prints the geometric mean with two standard errors, and returns it."""
+    logs = [math.log(ratio) for ratio in ratios]
+    mean = math.exp(statistics.mean(logs))
+    error = 2 * mean * statistics.stdev(logs) / math.sqrt(len(logs))
+    print(f"tidegate / limit_req in {len(logs)} pairs, {name}: {mean:.3f} ± {error:.3f}", flush=True)
+    return mean
+
+
+def duel(title: str, targets: dict[str, Target], pairs: int) -> Iterator[str]:
+    """Yields the targets that are missed.
+
+    Runs differ by more than the limiters do, so it takes many short ones, each beside the other's.
+    """
+    runs = interleave({name: targets[name] for name in ("tidegate", "limit_req")}, pairs, 1)
+    paired = list(zip(*runs.values(), strict=True))
+    if mean_ratio("requests a second", [ours.rate / theirs.rate for ours, theirs in paired]) < 1:
+        yield f"{title}: worse than limit_req in requests a second"
+    if mean_ratio("p99", [ours.p99 / theirs.p99 for ours, theirs in paired]) > 1:
+        yield f"{title}: worse than limit_req in p99"
+
+
+def compare(scenario: Scenario, rounds: int, pairs: int) -> Iterator[str]:
+    """Prints a scenario's figures, and yields the targets that are missed."""
+    with ExitStack() as stack:
+        targets = {}
+        for name, unstarted in servers(scenario.limit, scenario.unit).items():
+            server = stack.enter_context(unstarted)
+            pin(server)
+            targets[name] = Target(server.port, scenario.keys)
+        title = f"keys: {scenario.keys:,}"
+        survey(title, targets, rounds)
+        yield from duel(title, targets, pairs)
 
 
 def main() -> None:
     """Reads the command line, and runs both scenarios."""
     parser = command.parser("--load", __doc__)
-    parser.add_argument("--rounds", type=int, default=15, help="runs of each server (default: 15)")
-    parser.add_argument("--seconds", type=int, default=3, help="the length of a run (default: 3)")
+    parser.add_argument("--rounds", type=int, default=5, help="runs of each server (default: 5)")
+    parser.add_argument("--pairs", type=int, default=150, help="more runs beside limit_req (default: 150)")
     arguments = parser.parse_args()
-    if min(arguments.rounds, arguments.seconds) < 1:
-        parser.error("--rounds and --seconds take a number from 1")
+    if arguments.rounds < 1 or arguments.pairs < 2:
+        parser.error("--rounds takes a number from 1, and --pairs one from 2")
     if len(CPUS) < 2:
         parser.error("it needs a CPU for each of two workers")
 
     def measure() -> list[str]:
         check_that_they_limit()
-        return [miss for each in SCENARIOS for miss in compare(each, arguments.rounds, arguments.seconds)]
+        return [miss for each in SCENARIOS for miss in compare(each, arguments.rounds, arguments.pairs)]
 
     command.run(arguments, measure)
 

@@ -231,8 +231,8 @@ def test_rubbish_in_the_store_is_skipped(fleet, redis):
     commands += [f"SET {key} rubbish" for key in redis.keys("inbox")]
     commands += [f"SET {key} {'x' * 46}" for key in redis.keys("count")]
     commands += [f"SET {base}ends rubbish", f"HSET {base}head last rubbish secret short"]
-    redis.text(stdin="\n".join(commands).encode())
-    assert redis("HLEN", f"{base}facts") >= len(facts)
+    replies = redis.text(stdin="\n".join(commands).encode()).split()
+    assert replies[: len(facts)] == ["1"] * len(facts)
     fleet.settle()
     a.get()
     ban(b)
