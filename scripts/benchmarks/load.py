@@ -6,7 +6,7 @@ import os
 import statistics
 import subprocess
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +18,8 @@ SCRIPT = Path(__file__).with_name("load.lua")
 #: Room for a million keys in each limiter.
 ZONE = "160m"
 SURVEY_SECONDS = 3
+#: Of runs of a second, which together are enough to visit a million keys.
+PAIRS = 16
 CPUS = sorted(os.sched_getaffinity(0))
 
 
@@ -123,65 +125,73 @@ def interleave(targets: dict[str, Target], rounds: int, seconds: int) -> dict[st
     return runs
 
 
-def survey(title: str, targets: dict[str, Target], rounds: int) -> None:
+@contextmanager
+def started(scenario: Scenario, only: tuple[str, ...] = ()) -> Iterator[dict[str, Target]]:
+    """These servers, or all of them, for the length of the block."""
+    unstarted = servers(scenario.limit, scenario.unit)
+    with ExitStack() as stack:
+        targets = {}
+        for name in only or unstarted:
+            server = stack.enter_context(unstarted[name])
+            pin(server)
+            targets[name] = Target(server.port, scenario.keys)
+        yield targets
+
+
+def survey(scenario: Scenario, rounds: int) -> None:
     """Prints the medians of all servers."""
+    title = f"keys: {scenario.keys:,}"
     print(f"\n{title:18}{'requests/s':>12}{'lowest':>10}{'highest':>10}{'p99, ms':>10}{'keys seen':>12}")
-    for name, runs in interleave(targets, rounds, SURVEY_SECONDS).items():
-        rates = [run.rate for run in runs]
-        spread = f"{statistics.median(rates):12,.0f}{min(rates):10,.0f}{max(rates):10,.0f}"
-        seen = min(targets[name].sent, targets[name].keys)
-        print(f"{name:18}{spread}{statistics.median(run.p99 for run in runs):10.2f}{seen:12,}", flush=True)
+    with started(scenario) as targets:
+        for name, runs in interleave(targets, rounds, SURVEY_SECONDS).items():
+            rates = [run.rate for run in runs]
+            spread = f"{statistics.median(rates):12,.0f}{min(rates):10,.0f}{max(rates):10,.0f}"
+            p99 = statistics.median(run.p99 for run in runs)
+            print(f"{name:18}{spread}{p99:10.2f}{min(targets[name].sent, scenario.keys):12,}", flush=True)
 
 
 def mean_ratio(name: str, ratios: list[float]) -> float:
     """Prints the geometric mean with two standard errors, and returns it."""
-    logs = [math.log(ratio) for ratio in ratios]
-    mean = math.exp(statistics.mean(logs))
-    error = 2 * mean * statistics.stdev(logs) / math.sqrt(len(logs))
-    print(f"tidegate / limit_req in {len(logs)} pairs, {name}: {mean:.3f} ± {error:.3f}", flush=True)
+    mean = statistics.geometric_mean(ratios)
+    error = 2 * statistics.stdev(ratios) / math.sqrt(len(ratios))
+    print(f"tidegate / limit_req, {name}: {mean:.3f} ± {error:.3f}", flush=True)
     return mean
 
 
-def duel(title: str, targets: dict[str, Target], pairs: int) -> Iterator[str]:
-    """Yields the targets that are missed.
+def duel(scenario: Scenario, starts: int) -> Iterator[str]:
+    """Prints how tidegate compares with limit_req, and yields the targets that are missed.
 
     Runs differ by more than the limiters do, so it takes many short ones, each beside the other's.
+    Both are started afresh now and then, so that no process's luck counts for all of them.
     """
-    runs = interleave({name: targets[name] for name in ("tidegate", "limit_req")}, pairs, 1)
-    paired = list(zip(*runs.values(), strict=True))
-    if mean_ratio("requests a second", [ours.rate / theirs.rate for ours, theirs in paired]) < 1:
-        yield f"{title}: worse than limit_req in requests a second"
-    if mean_ratio("p99", [ours.p99 / theirs.p99 for ours, theirs in paired]) > 1:
-        yield f"{title}: worse than limit_req in p99"
-
-
-def compare(scenario: Scenario, rounds: int, pairs: int) -> Iterator[str]:
-    """Prints a scenario's figures, and yields the targets that are missed."""
-    with ExitStack() as stack:
-        targets = {}
-        for name, unstarted in servers(scenario.limit, scenario.unit).items():
-            server = stack.enter_context(unstarted)
-            pin(server)
-            targets[name] = Target(server.port, scenario.keys)
-        title = f"keys: {scenario.keys:,}"
-        survey(title, targets, rounds)
-        yield from duel(title, targets, pairs)
+    rates, tails = [], []
+    for _ in range(starts):
+        with started(scenario, ("tidegate", "limit_req")) as targets:
+            pairs = list(zip(*interleave(targets, PAIRS, 1).values(), strict=True))
+        rates.append(statistics.geometric_mean(ours.rate / theirs.rate for ours, theirs in pairs))
+        tails.append(statistics.geometric_mean(ours.p99 / theirs.p99 for ours, theirs in pairs))
+    if mean_ratio("requests a second", rates) < 1:
+        yield f"on {scenario.keys:,} keys, tidegate serves fewer requests a second than limit_req"
+    if mean_ratio("p99", tails) > 1:
+        yield f"on {scenario.keys:,} keys, tidegate's p99 is above limit_req's"
 
 
 def main() -> None:
     """Reads the command line, and runs both scenarios."""
     parser = command.parser("--load", __doc__)
     parser.add_argument("--rounds", type=int, default=5, help="runs of each server (default: 5)")
-    parser.add_argument("--pairs", type=int, default=150, help="more runs beside limit_req (default: 150)")
+    parser.add_argument("--starts", type=int, default=10, help=f"of {PAIRS} paired runs each (default: 10)")
     arguments = parser.parse_args()
-    if arguments.rounds < 1 or arguments.pairs < 2:
-        parser.error("--rounds takes a number from 1, and --pairs one from 2")
+    if arguments.rounds < 1 or arguments.starts < 2:
+        parser.error("--rounds takes a number from 1, and --starts one from 2")
     if len(CPUS) < 2:
         parser.error("it needs a CPU for each of two workers")
 
-    def measure() -> list[str]:
+    def measure() -> Iterator[str]:
         check_that_they_limit()
-        return [miss for each in SCENARIOS for miss in compare(each, arguments.rounds, arguments.pairs)]
+        for scenario in SCENARIOS:
+            survey(scenario, arguments.rounds)
+            yield from duel(scenario, arguments.starts)
 
     command.run(arguments, measure)
 
