@@ -157,6 +157,8 @@ stage_asan() {
     cp scripts/lib/leaks.supp "$TIDEGATE_REPORTS"
     export TIDEGATE_SANITIZED=1
     export ASAN_OPTIONS=log_path=$TIDEGATE_REPORTS/report:detect_stack_use_after_return=1
+    # Or else its malloc reads the clock under a lock, and libfaketime's clock calls malloc.
+    ASAN_OPTIONS+=:allocator_release_to_os_interval_ms=-1
     export LSAN_OPTIONS=suppressions=$TIDEGATE_REPORTS/leaks.supp:print_suppressions=0
     test_without_reports "$@"
 }

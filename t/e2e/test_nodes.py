@@ -4,12 +4,12 @@ import os
 import signal
 import time
 from itertools import cycle, islice
-from pathlib import Path
 
 import pytest
 
 from harness import wait
 from harness.challenge import Visitor, pass_of, solve
+from harness.faketime import fake_time
 from harness.fleet import Node, policy
 
 
@@ -126,13 +126,12 @@ def test_an_undone_edit_regains_its_state(fleet, redis):
     wait.until(lambda: node.count("127.0.0.2") == 4, "the count")
 
 
-def test_clocks_30_seconds_apart_change_no_sliding_count(fleet, redis, monkeypatch):
-    (faketime,) = Path("/usr/lib").glob("*/faketime/libfaketime.so.1")
+def test_clocks_30_seconds_apart_change_no_sliding_count(fleet, redis):
     for offset in ("-30", "+0", "+30"):
-        with monkeypatch.context() as patch:
-            patch.setenv("LD_PRELOAD", str(faketime))
-            patch.setenv("FAKETIME", offset)
-            fleet.start(redis.url, policy("window 3s; over 100 block;"), size=1)
+        node = fleet.add()
+        fake_time(node.nginx, FAKETIME=offset)
+        node.start(redis.url, policy("window 3s; over 100 block;"))
+    fleet.wait_for("up")
     began = time.monotonic()
     for node in fleet:
         node.statuses(2)
