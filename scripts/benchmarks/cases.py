@@ -180,6 +180,7 @@ CASES = (
         tidegate=Setup(CHALLENGING_POLICY, "tidegate p;"),
         peer=Setup(REFUSING_ZONE, "limit_req zone=z; limit_req_status 403;"),
         status=403,
+        calls=1,
         target_of_bare=0.5,
     ),
     Case(

@@ -171,9 +171,9 @@ def duel(scenario: Scenario, starts: int) -> Iterator[str]:
         rates.append(statistics.geometric_mean(ours.rate / theirs.rate for ours, theirs in pairs))
         tails.append(statistics.geometric_mean(ours.p99 / theirs.p99 for ours, theirs in pairs))
     if mean_ratio("requests a second", rates) < 1:
-        yield f"on {scenario.keys:,} keys, tidegate serves fewer requests a second than limit_req"
+        yield f"keys: {scenario.keys:,}: tidegate serves fewer requests a second than limit_req"
     if mean_ratio("p99", tails) > 1:
-        yield f"on {scenario.keys:,} keys, tidegate's p99 is above limit_req's"
+        yield f"keys: {scenario.keys:,}: tidegate's p99 is above limit_req's"
 
 
 def main() -> None:

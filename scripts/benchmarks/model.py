@@ -61,3 +61,5 @@ class Case:
     target_of_whole: float | None = None
     #: The most that tidegate may add, in instructions.
     budget: int | None = None
+    #: The most heap allocations that tidegate may add, and the most system calls.
+    calls: int = 0

@@ -7,7 +7,7 @@ LEGEND = """\
 Per keep-alive request. "bare" is the user-space instructions of nginx serving empty_gif; the next two
 columns are what the peer and tidegate add. The peer is limit_req, or tidegate with less to do where a
 case says so. "allocs" and "syscalls" are the heap allocations and system calls that tidegate adds; their
-target is 0 wherever the request passes. The ratio is to what the peer adds; for challenges and passes it
+target is 0, or 1 for a challenge. The ratio is to what the peer adds; for challenges and passes it
 is to the bare request, and for blocked-unlogged it is of the whole requests.
 """
 
@@ -61,8 +61,7 @@ def misses(result: Result) -> list[str]:
     cost, theirs, target = comparison(result)
     if target is not None and cost > target * theirs:
         found.append(f"{case.name} takes {cost:,.0f} instructions; the target is {target * theirs:,.0f}")
-    if case.status == 200:
-        for name, calls in (("heap allocations", ours.allocations), ("system calls", ours.system_calls)):
-            if hundredths(calls) > 0:
-                found.append(f"{case.name} adds {calls:.2f} {name}; the target is 0")
+    for name, calls in (("heap allocations", ours.allocations), ("system calls", ours.system_calls)):
+        if hundredths(calls) > case.calls:
+            found.append(f"{case.name} adds {calls:.2f} {name}; the target is {case.calls}")
     return found

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use arrayvec::ArrayString;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use bytemuck::{Pod, Zeroable};
@@ -11,9 +12,9 @@ use crate::time::Millis;
 
 const VERSION: u8 = 1;
 
-// A token has 80 characters. The page's worker counts on that, for a nonce after it to lie in
-// SHA-256's second block.
-const _: () = assert!(size_of::<Token>() * 4 == 80 * 3);
+/// A token's length. The page's worker counts on a nonce after it lying in SHA-256's second block.
+const TEXT_LEN: usize = 80;
+const _: () = assert!(size_of::<Token>() * 4 == TEXT_LEN * 3);
 
 /// A key for the MAC, which is keyed BLAKE3.
 #[derive(Clone, PartialEq, Eq)]
@@ -117,7 +118,7 @@ fn tag(secret: &Secret, body: &Body, site: &[u8]) -> [u8; 16] {
 
 impl Claims {
     /// Signs them for one host or domain.
-    pub fn seal(&self, role: Role, site: &[u8], secret: &Secret) -> String {
+    pub fn seal(&self, role: Role, site: &[u8], secret: &Secret) -> ArrayString<TEXT_LEN> {
         let body = Body {
             version: VERSION,
             purpose: purpose(role, self.kind),
@@ -127,7 +128,10 @@ impl Claims {
             expires: self.expires.to_be_bytes(),
         };
         let tag = tag(secret, &body, site);
-        URL_SAFE_NO_PAD.encode(bytemuck::bytes_of(&Token { body, tag }))
+        // On the stack, since a flood gets one for each request. It fits: see `TEXT_LEN`.
+        let mut text = [0; TEXT_LEN];
+        let _ = URL_SAFE_NO_PAD.encode_slice(bytemuck::bytes_of(&Token { body, tag }), &mut text);
+        ArrayString::from_byte_string(&text).unwrap_or_default()
     }
 
     /// The claims of a token that one of `secrets` signed for this role and site, and which did.
