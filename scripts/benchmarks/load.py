@@ -1,26 +1,21 @@
 """Requests a second and the 99th percentile of latency under wrk, beside limit_req, Lua and HAProxy."""
 
-import json
 import math
 import os
+import random
 import statistics
-import subprocess
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
-from pathlib import Path
 
-from . import BenchError, command, native
+from . import BenchError, command, native, wrk
 from .client import exchange
 from .model import Traffic
 
-SCRIPT = Path(__file__).with_name("load.lua")
 #: Room for a million keys in each limiter.
 ZONE = "160m"
-SURVEY_SECONDS = 3
-#: Of runs of a second, which together are enough to visit a million keys.
-PAIRS = 16
-CPUS = sorted(os.sched_getaffinity(0))
+#: A second limit_req. How far it is from the first shows what the method can tell apart.
+CONTROL = "limit_req again"
 
 
 @dataclass(frozen=True)
@@ -31,9 +26,17 @@ class Scenario:
     limit: int
     #: The limit's period, `s` or `m`.
     unit: str
+    #: Of load on each server after a start, which has to be enough to visit every key.
+    seconds: int
+    #: For the figures of all servers, and for the ratios.
+    survey_starts: int
+    duel_starts: int
 
 
-SCENARIOS = (Scenario(1, 1_000_000, "s"), Scenario(1_000_000, 100, "m"))
+SCENARIOS = (
+    Scenario(1, 1_000_000, "s", seconds=1, survey_starts=9, duel_starts=200),
+    Scenario(1_000_000, 100, "m", seconds=20, survey_starts=3, duel_starts=6),
+)
 
 
 def servers(limit: int, unit: str) -> dict[str, AbstractContextManager[native.Running]]:
@@ -61,6 +64,7 @@ def servers(limit: int, unit: str) -> dict[str, AbstractContextManager[native.Ru
         "bare nginx": native.nginx("", ""),
         "tidegate": native.nginx(native.LOAD_TIDEGATE, f"tidegate_zone {ZONE}; {policy} tidegate p;"),
         "limit_req": native.nginx("", limit_req),
+        CONTROL: native.nginx("", limit_req),
         "Lua shared dict": native.nginx(load_lua, lua),
         "bare HAProxy": native.haproxy(()),
         "HAProxy": native.haproxy(haproxy),
@@ -77,121 +81,80 @@ def check_that_they_limit() -> None:
             raise BenchError(f"{name} answers {over} to a key over its limit, and {other} to a new one")
 
 
-def pin(server: native.Running) -> None:
-    """Gives each of the server's two workers or threads a CPU of its own.
+def runs_of(names: Sequence[str], scenario: Scenario, starts: int) -> dict[str, list[wrk.Run]]:
+    """A run of each server for each start.
 
-    Two on one CPU take turns, and p99 is then the length of a time slice, whatever they do in it.
+    A process's luck, such as where its memory lies, lasts as long as it does and is worth as much as the
+    limiters differ by. So all are started afresh many times, and in a new order.
     """
-    for worker, cpu in zip(server.workers(2), CPUS, strict=False):
-        os.sched_setaffinity(worker, [cpu])
-
-
-@dataclass(frozen=True)
-class Run:
-    """What wrk saw."""
-
-    rate: float
-    #: In ms.
-    p99: float
-
-
-@dataclass
-class Target:
-    """A running server, and how far it has come in its cycle of keys."""
-
-    port: int
-    keys: int
-    sent: int = 0
-
-    def run(self, seconds: int) -> Run:
-        """Has wrk go on with the next keys."""
-        # With only two CPUs it shares one with a worker, which the idle class lets go first at once.
-        placed = ["taskset", "-c", str(CPUS[-1]), "chrt", "--idle", "0"]
-        load = ["wrk", "-t1", "-c32", f"-d{seconds}s", "-s", str(SCRIPT), f"http://127.0.0.1:{self.port}/"]
-        printed = subprocess.check_output([*placed, *load, "--", str(self.keys), str(self.sent)], text=True)
-        run = json.loads(printed.splitlines()[-1])
-        if run["errors"] or not run["requests"]:
-            raise BenchError(f"{run['errors']} of {run['requests']} requests failed or were refused")
-        self.sent += run["requests"]
-        return Run(run["requests"] / run["microseconds"] * 1e6, run["p99"] / 1e3)
-
-
-def interleave(targets: dict[str, Target], rounds: int, seconds: int) -> dict[str, list[Run]]:
-    """Runs each in every round, in an order that is reversed each time."""
-    runs: dict[str, list[Run]] = {name: [] for name in targets}
-    for turn in range(rounds):
-        for name in list(targets)[:: -1 if turn % 2 else 1]:
-            runs[name].append(targets[name].run(seconds))
+    runs: dict[str, list[wrk.Run]] = {name: [] for name in names}
+    for start in range(starts):
+        unstarted = servers(scenario.limit, scenario.unit)
+        order = random.Random(start).sample(names, len(names))
+        with ExitStack() as stack:
+            running = [stack.enter_context(unstarted[name]) for name in order]
+            results = wrk.take_turns(running, scenario.keys, scenario.seconds)
+        for name, run in zip(order, results, strict=True):
+            runs[name].append(run)
     return runs
 
 
-@contextmanager
-def started(scenario: Scenario, only: tuple[str, ...] = ()) -> Iterator[dict[str, Target]]:
-    """These servers, or all of them, for the length of the block."""
-    unstarted = servers(scenario.limit, scenario.unit)
-    with ExitStack() as stack:
-        targets = {}
-        for name in only or unstarted:
-            server = stack.enter_context(unstarted[name])
-            pin(server)
-            targets[name] = Target(server.port, scenario.keys)
-        yield targets
-
-
-def survey(scenario: Scenario, rounds: int) -> None:
+def survey(scenario: Scenario) -> None:
     """Prints the medians of all servers."""
     title = f"keys: {scenario.keys:,}"
-    print(f"\n{title:18}{'requests/s':>12}{'lowest':>10}{'highest':>10}{'p99, ms':>10}{'keys seen':>12}")
-    with started(scenario) as targets:
-        for name, runs in interleave(targets, rounds, SURVEY_SECONDS).items():
-            rates = [run.rate for run in runs]
-            spread = f"{statistics.median(rates):12,.0f}{min(rates):10,.0f}{max(rates):10,.0f}"
-            p99 = statistics.median(run.p99 for run in runs)
-            print(f"{name:18}{spread}{p99:10.2f}{min(targets[name].sent, scenario.keys):12,}", flush=True)
+    print(f"\n{title:18}{'requests/s':>12}{'p99, ms':>10}{'keys seen':>12}")
+    names = [name for name in servers(scenario.limit, scenario.unit) if name != CONTROL]
+    for name, runs in runs_of(names, scenario, scenario.survey_starts).items():
+        rate = statistics.median(run.rate for run in runs)
+        p99 = statistics.median(run.p99 for run in runs)
+        seen = min(run.keys for run in runs)
+        print(f"{name:18}{rate:12,.0f}{p99:10.3f}{seen:12,}", flush=True)
 
 
 def mean_ratio(name: str, ratios: list[float]) -> float:
     """Prints the geometric mean with two standard errors, and returns it."""
     mean = statistics.geometric_mean(ratios)
-    error = 2 * statistics.stdev(ratios) / math.sqrt(len(ratios))
-    print(f"tidegate / limit_req, {name}: {mean:.3f} ± {error:.3f}", flush=True)
+    error = 2 * mean * statistics.stdev(map(math.log, ratios)) / math.sqrt(len(ratios))
+    print(f"{name}: {mean:.4f} ± {error:.4f}", flush=True)
     return mean
 
 
-def duel(scenario: Scenario, starts: int) -> Iterator[str]:
-    """Prints how tidegate compares with limit_req, and yields the targets that are missed.
+def duel(scenario: Scenario) -> Iterator[str]:
+    """Prints how tidegate and the control compare with limit_req, and yields the targets that are missed."""
+    runs = runs_of(("tidegate", "limit_req", CONTROL), scenario, scenario.duel_starts)
 
-    Runs differ by more than the limiters do, so it takes many short ones, each beside the other's.
-    Both are started afresh now and then, so that no process's luck counts for all of them.
-    """
-    rates, tails = [], []
-    for _ in range(starts):
-        with started(scenario, ("tidegate", "limit_req")) as targets:
-            pairs = list(zip(*interleave(targets, PAIRS, 1).values(), strict=True))
-        rates.append(statistics.geometric_mean(ours.rate / theirs.rate for ours, theirs in pairs))
-        tails.append(statistics.geometric_mean(ours.p99 / theirs.p99 for ours, theirs in pairs))
-    if mean_ratio("requests a second", rates) < 1:
+    def compare(name: str) -> tuple[float, float]:
+        pairs = list(zip(runs[name], runs["limit_req"], strict=True))
+        return (
+            mean_ratio(f"{name} / limit_req, requests a second", [a.rate / b.rate for a, b in pairs]),
+            mean_ratio(f"{name} / limit_req, p99", [a.p99 / b.p99 for a, b in pairs]),
+        )
+
+    rate, p99 = compare("tidegate")
+    compare(CONTROL)
+    if any(run.keys < scenario.keys for each in runs.values() for run in each):
+        yield f"keys: {scenario.keys:,}: the machine was too slow to send them all"
+    if rate < 1:
         yield f"keys: {scenario.keys:,}: tidegate serves fewer requests a second than limit_req"
-    if mean_ratio("p99", tails) > 1:
+    if p99 > 1:
         yield f"keys: {scenario.keys:,}: tidegate's p99 is above limit_req's"
 
 
 def main() -> None:
-    """Reads the command line, and runs both scenarios."""
+    """Reads the command line, and runs the scenarios."""
     parser = command.parser("--load", __doc__)
-    parser.add_argument("--rounds", type=int, default=5, help="runs of each server (default: 5)")
-    parser.add_argument("--starts", type=int, default=10, help=f"of {PAIRS} paired runs each (default: 10)")
+    sizes = [scenario.keys for scenario in SCENARIOS]
+    parser.add_argument("--keys", type=int, choices=sizes, help="runs only the scenario with so many keys")
     arguments = parser.parse_args()
-    if arguments.rounds < 1 or arguments.starts < 2:
-        parser.error("--rounds takes a number from 1, and --starts one from 2")
-    if len(CPUS) < 2:
+    if len(wrk.CPUS) < 2:
         parser.error("it needs a CPU for each of two workers")
 
     def measure() -> Iterator[str]:
         check_that_they_limit()
         for scenario in SCENARIOS:
-            survey(scenario, arguments.rounds)
-            yield from duel(scenario, arguments.starts)
+            if arguments.keys in (None, scenario.keys):
+                survey(scenario)
+                yield from duel(scenario)
 
     command.run(arguments, measure)
 

@@ -94,11 +94,11 @@ def nginx(main: str, http: str, *, listen: str = "", workers: int = 2) -> Abstra
 
 @contextmanager
 def haproxy(rules: Sequence[str]) -> Iterator[Running]:
-    """An HAProxy of two threads, which itself answers what these lines of its frontend let through."""
+    """An HAProxy of two threads, each with a socket. It answers what these lines let through."""
 
     def config(port: int) -> str:
         lines = ["global", "nbthread 2", "maxconn 400", "frontend bench", "mode http", "timeout client 30s"]
-        lines += [f"bind 127.0.0.1:{port}", *rules]
+        lines += [f"bind 127.0.0.1:{port} thread 1", f"bind 127.0.0.1:{port} thread 2", *rules]
         return "\n".join([*lines, "http-request return content-type text/plain string ok\n"])
 
     with launch([PEERS / "haproxy/usr/sbin/haproxy", "-db", "-f", "server.conf"], config) as server:

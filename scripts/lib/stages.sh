@@ -64,6 +64,7 @@ stage_luacheck() {
         cat crates/store/src/lua/{prelude,"$script"}.lua |
             luacheck --quiet --std lua51 --read-globals redis struct KEYS ARGV --filename "$script.lua" "$@" -
     done
+    luacheck --quiet --std luajit --globals init delay request 'done' --codes "$@" scripts/benchmarks/wrk.lua
 }
 
 stage_biome() {
