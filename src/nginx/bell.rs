@@ -1,6 +1,6 @@
 //! Waking the event loop, from any thread or after a time.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::sync::Arc;
@@ -32,6 +32,8 @@ const READ_EVENT: ngx_int_t = (libc::EPOLLIN | libc::EPOLLRDHUP) as ngx_int_t;
 
 thread_local! {
     static BELL: OnceCell<Bell> = const { OnceCell::new() };
+    /// When its clock goes off, if that is set.
+    static ALARM: Cell<Option<Millis>> = const { Cell::new(None) };
 }
 
 /// Has a function called on the event loop.
@@ -59,8 +61,8 @@ impl Bell {
         }));
         // First, since neither may be closed once nginx watches one.
         std::mem::forget(bell.clone());
-        watch(&bell.0.rope, rung::<F>)?;
-        watch(&bell.0.clock, rung::<F>)?;
+        watch(&bell.0.rope, rung::<F, false>)?;
+        watch(&bell.0.clock, rung::<F, true>)?;
         Ok(BELL.with(|known| known.get_or_init(|| bell).clone()))
     }
 
@@ -69,21 +71,30 @@ impl Bell {
         let _ = rustix::io::write(&self.0.rope, &1_u64.to_ne_bytes());
     }
 
-    /// Sets the bell's clock, whatever it was set to.
-    pub fn ring_after(&self, wait: Millis) {
+    /// Sets the bell's clock, unless that goes off by then anyway. For the event loop only.
+    pub fn ring_within(&self, wait: Millis) {
         // Zero would stop it.
-        let wait = Duration::from_millis(wait.max(1));
+        let wait = wait.max(1);
+        let due = super::now().monotonic + wait;
+        if ALARM.get().is_some_and(|alarm| alarm <= due) {
+            return;
+        }
         let once = Itimerspec {
             it_interval: Default::default(),
-            it_value: wait.try_into().unwrap_or_default(),
+            it_value: Duration::from_millis(wait).try_into().unwrap_or_default(),
         };
-        let _ = time::timerfd_settime(&self.0.clock, TimerfdTimerFlags::empty(), &once);
+        let set = time::timerfd_settime(&self.0.clock, TimerfdTimerFlags::empty(), &once);
+        ALARM.set(set.ok().map(|_| due));
     }
 
-    fn silence(&self) {
-        for descriptor in [&self.0.rope, &self.0.clock] {
-            let _ = rustix::io::read(descriptor, &mut [0; 8]);
-        }
+    fn silence(&self, is_clock: bool) {
+        let descriptor = if is_clock {
+            ALARM.set(None);
+            &self.0.clock
+        } else {
+            &self.0.rope
+        };
+        let _ = rustix::io::read(descriptor, &mut [0; 8]);
     }
 }
 
@@ -96,11 +107,11 @@ fn watch(descriptor: &OwnedFd, handler: EventHandler) -> io::Result<()> {
     }
 }
 
-unsafe extern "C" fn rung<F: Fn(&Main) + Copy>(_: *mut ngx_event_t) {
+unsafe extern "C" fn rung<F: Fn(&Main) + Copy, const IS_CLOCK: bool>(_: *mut ngx_event_t) {
     // SAFETY: `Bell::get` was given an `F`, and the current cycle outlasts this call.
     let (call, main) = unsafe { (function::<F>(), lookup::main_of(ffi::ngx_cycle)) };
     guard(|| {
-        BELL.with(|bell| bell.get().map(Bell::silence));
+        BELL.with(|bell| bell.get().map(|bell| bell.silence(IS_CLOCK)));
         main.map(|main| call(&main.settings))
     });
 }

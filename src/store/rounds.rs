@@ -58,7 +58,7 @@ impl Rounds {
     /// Does whatever is due, for one slice at most.
     pub fn go_on(&self, gate: &Gate, worker: &Worker) {
         // Before the work, so that a panic in it does not end all rounds.
-        self.bell.ring_after(LOOK_EVERY);
+        self.bell.ring_within(LOOK_EVERY);
         let stage = self.stage.take();
         let now = nginx::now().monotonic;
         if nginx::is_exiting() {
@@ -110,7 +110,7 @@ impl Rounds {
     /// wait for a resolver. The round waits for that, so that no calls pile up behind it.
     fn pause(&self, worker: &Worker, now: Millis) {
         let Some(since) = self.carrier.waiting_since() else {
-            return self.bell.ring_after(1);
+            return self.bell.ring_within(1);
         };
 
         if now >= since + self.line.patience() && worker.board().outpost.set_up(false) {
@@ -138,7 +138,7 @@ impl Rounds {
 
     fn rest(&self, courier: Box<Courier>, now: Millis) -> Stage {
         let left = self.due.get().saturating_sub(now);
-        self.bell.ring_after(left.min(LOOK_EVERY));
+        self.bell.ring_within(left.min(LOOK_EVERY));
         Stage::Resting(courier)
     }
 
