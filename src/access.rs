@@ -14,6 +14,7 @@ use crate::{api, delay, outcomes, ranges, store, variables};
 /// a lock, the request passes.
 #[inline(always)]
 pub fn handle(request: Request<'_>) -> Outcome<'_> {
+    tidegate_engine::prefetch();
     let location = request.location();
     let outcome = match location.is_simple && request.visit().is_none() {
         true => decide_first(request, &location.before_auth),
@@ -27,14 +28,13 @@ pub fn handle(request: Request<'_>) -> Outcome<'_> {
 #[inline(always)]
 fn decide_first<'r>(request: Request<'r>, policies: &'r [PolicyIndex]) -> Option<Outcome<'r>> {
     let main = request.main();
-    let visit = request.begin_visit()?;
-    let worker = main.worker()?;
-    if main.needs.key_text || worker.limiter.has_ranges() {
-        return decide(request, policies);
-    }
+    let worker = match main.gate.as_ref()?.started_worker() {
+        Some(worker) if !main.needs.key_text && !worker.limiter.has_ranges() => worker,
+        _ => return decide(request, policies),
+    };
+    let visit = request.begin_visit_at(policies)?;
     #[cfg(feature = "faults")]
     crate::faults::inject(request, worker);
-    visit.meet(policies, request);
     ask(request, worker, policies, &visit.verdict)?
         .then(|| act(request, visit, worker, &visit.verdict))?
 }

@@ -78,9 +78,9 @@ impl Gate {
     /// The generated secret: the store's, once one has supplied it.
     #[inline]
     pub fn secret(&self) -> [u8; 32] {
-        let supplied = match self.worker.get() {
-            Some(Some(worker)) => worker.limiter.zone().board().outpost.secret(),
-            _ => (self.memory.open()).and_then(|zone| zone.board().outpost.secret()),
+        let supplied = match self.started_worker() {
+            Some(worker) => worker.board().outpost.secret(),
+            None => (self.memory.open()).and_then(|zone| zone.board().outpost.secret()),
         };
         supplied.unwrap_or(self.secret)
     }
@@ -125,6 +125,12 @@ impl Gate {
     pub fn worker(&self) -> Option<&Worker> {
         let start = || Some(Worker::start(self.clerk()?, self.store.as_ref()));
         self.worker.get_or_init(start).as_ref()
+    }
+
+    /// The same, if it has been made.
+    #[inline(always)]
+    pub fn started_worker(&self) -> Option<&Worker> {
+        self.worker.get()?.as_ref()
     }
 }
 

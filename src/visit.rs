@@ -44,6 +44,15 @@ pub struct Visit<'r> {
 }
 
 impl<'r> Visit<'r> {
+    /// Of a request that has met these policies, and nothing else yet.
+    #[inline(always)]
+    pub fn at(policies: &'r [PolicyIndex]) -> Self {
+        Self {
+            met: Cell::new(policies),
+            ..Self::default()
+        }
+    }
+
     /// Whether the request has come to any policy.
     pub fn is_guarded(&self) -> bool {
         !self.met.get().is_empty()

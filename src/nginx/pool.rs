@@ -34,7 +34,7 @@ impl<'p> Pool<'p> {
             let start = block
                 .last
                 .map_addr(|at| at.next_multiple_of(ffi::NGX_ALIGNMENT));
-            if size > block.end.addr().saturating_sub(start.addr()) {
+            if (start.addr().checked_add(size)).is_none_or(|end| end > block.end.addr()) {
                 return NonNull::new(ffi::ngx_palloc(self.0, size).cast());
             }
             block.last = start.add(size);

@@ -6,6 +6,7 @@ use std::marker::PhantomData;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ngx::ffi::{self, ngx_http_request_t, ngx_table_elt_t};
+use tidegate_engine::PolicyIndex;
 
 use super::guard::guard;
 use super::lookup::{conf_of, core_location, core_server};
@@ -93,10 +94,14 @@ impl<'r> Request<'r> {
     /// The same, begun if need be. `None` when memory has run out.
     #[inline(always)]
     pub fn begin_visit(self) -> Option<&'r Visit<'r>> {
+        self.visit().or_else(|| self.begin_visit_at(&[]))
+    }
+
+    /// Begins it for a request that has none, and has come to these policies.
+    #[inline(always)]
+    pub fn begin_visit_at(self, policies: &'r [PolicyIndex]) -> Option<&'r Visit<'r>> {
         let slot = self.visit_slot();
-        if slot.get().is_none() {
-            slot.set(Some(self.pool().keep(Visit::default())?));
-        }
+        slot.set(Some(self.pool().keep(Visit::at(policies))?));
         slot.get()
     }
 

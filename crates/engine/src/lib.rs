@@ -44,6 +44,6 @@ pub use request::{Fingerprint, HeldPass, Measure, Request, VariableId};
 pub use roster::{PolicyIndex, Roster, Rules, Seed};
 pub use scale::Scale;
 pub use shortlist::Shortlists;
-pub use table::{Alone, Board, Host, Locked, Outpost, Usage, Zone};
+pub use table::{Alone, Board, Host, Locked, Outpost, Usage, Zone, prefetch};
 pub use tally::{Ending, Tab};
 pub use verdict::{KeyHash, Rehearsal, Standing, Verdict};

@@ -90,10 +90,10 @@ impl Key {
     /// The id of the request's key. `None` if every part is absent.
     #[inline(always)]
     pub fn id(&self, request: &impl Request, secret: &Secret) -> Option<u64> {
-        if self.form == Form::Address(AddressField::Ip) {
-            return Some(self.network_id(AddressField::Ip.read(request)?));
-        }
-        self.other_id(request, secret)
+        Some(match self.form == Form::Address(AddressField::Ip) {
+            true => self.network_id(AddressField::Ip.read(request)?),
+            false => self.other_id(request, secret)?,
+        })
     }
 
     #[inline(never)]

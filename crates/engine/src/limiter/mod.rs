@@ -221,7 +221,7 @@ impl<H: Host> Limiter<H> {
     ) -> Option<Spot> {
         let policy = &entry.policy;
         let tuning = entry.tuning.get();
-        if tuning.mode == Mode::Off || !policy.is_active(now.wall) {
+        if !tuning.always_on && (tuning.mode == Mode::Off || !policy.is_active(now.wall)) {
             return None;
         }
         let (mut matched, mut plain) = (true, tuning.plain);

@@ -11,7 +11,7 @@ use crate::ladder::{self, History};
 use crate::policy::Policy;
 use crate::roster::Roster;
 use crate::scale::Scale;
-use crate::table::{CellId, Effect, Host, Shard, Zone};
+use crate::table::{CellId, Effect, Host, Shard, Zone, expect_again};
 use crate::time::{Millis, Now};
 use crate::verdict::{Standing, Verdict};
 
@@ -41,6 +41,7 @@ impl<H: Host> Limiter<H> {
                     verdict.set(standing(spot, before, policy.lowest).into());
                     shard.make_room(Some(id), now.monotonic, roster);
                     count(policy, shard, spot, Some(id), now);
+                    expect_again(shard, id);
                     return Some(false);
                 }
                 let top = policy.steps.len() - 1;
@@ -50,6 +51,7 @@ impl<H: Host> Limiter<H> {
                     ..standing(spot, shard.record(id).count, policy.steps[top].threshold)
                 };
                 verdict.set(refusal.into());
+                expect_again(shard, id);
                 Some(true)
             },
         )?

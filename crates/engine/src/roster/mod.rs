@@ -82,6 +82,8 @@ pub(crate) struct Tuning {
     pub scale: Scale,
     /// Whether a request may take the shortest way.
     pub plain: bool,
+    /// Whether it is neither off nor tied to some hours.
+    pub always_on: bool,
 }
 
 impl Tuning {
@@ -91,6 +93,7 @@ impl Tuning {
             mode,
             scale: scale.unwrap_or(Scale::ONE),
             plain: policy.plain && scale.is_none() && mode == Mode::Enforce,
+            always_on: mode != Mode::Off && policy.active.is_empty(),
         }
     }
 }

@@ -12,12 +12,12 @@ use crate::time::Millis;
 pub struct Board {
     /// Goes up after each change to an override.
     pub(crate) overrides: AtomicU64,
+    /// No fewer than the ranges in force. Those that run out stay in it until they are recounted.
+    pub(crate) ranges: AtomicU64,
     /// A bit for each prefix length that a range has had: a word for IPv4, then three for IPv6.
     pub(crate) lengths: [AtomicU64; 4],
     /// For each of those bits, when the last such range ends.
     pub(crate) length_ends: [[[AtomicU64; 8]; 8]; 4],
-    /// No fewer than the ranges in force. Those that run out stay in it until they are recounted.
-    pub(crate) ranges: AtomicU64,
     unsaved: AtomicBool,
     /// Whether the last attempt to save failed.
     failing: AtomicBool,

@@ -30,6 +30,8 @@ pub(crate) use dates::{Date, Dates, LAST_DATE, MILLISECOND, SavedCalendar};
 pub(crate) use holds::{Effect, Hold};
 pub use host::{Alone, Host};
 pub(crate) use ledger::{Lane, Ledger, Portion};
+pub(crate) use memory::prefetch::expect_again;
+pub use memory::prefetch::prefetch;
 pub use memory::{Locked, Zone};
 pub(crate) use notes::{Kind, Note};
 pub use outpost::Outpost;

@@ -125,6 +125,8 @@ pub(crate) struct Shard {
     pub(super) quota_full_until: Millis,
     /// For each lane, a bit for each run of buckets that may have a record waiting in it.
     pub(super) lanes: [u64; super::ledger::LANES],
+    /// Has the cells start on a cache line.
+    padding: [u64; 3],
     pub(super) buckets: [CellId; CELLS],
     /// Each cell's successor: in its bucket, its ring, its notes or the free list.
     pub(super) links: [CellId; CELLS],
@@ -153,6 +155,8 @@ pub(super) fn record_tag(bucket: usize) -> u16 {
 }
 
 impl Shard {
+    pub(super) const CELLS_AT: usize = std::mem::offset_of!(Self, cells);
+
     #[inline(always)]
     pub(super) fn cell<T: Pod>(&self, id: CellId) -> &T {
         bytemuck::cast_ref(&self.cells[id.index()])

@@ -2,6 +2,8 @@
 
 #![allow(unsafe_code)]
 
+pub(super) mod prefetch;
+
 use std::cell::{Cell, UnsafeCell};
 use std::ptr::NonNull;
 use std::sync::atomic::AtomicU32;
@@ -22,11 +24,14 @@ const STUCK: u32 = 1 << 31;
 /// Outlasts an ordinary critical section on another core, without a system call.
 const SPINS: u32 = 2000;
 
-#[repr(C)]
+/// The lock shares a cache line with the shard's totals, and no cell lies across two.
+#[repr(C, align(64))]
 struct Stripe {
     lock: AtomicU32,
     shard: UnsafeCell<Shard>,
 }
+
+const _: () = assert!((std::mem::offset_of!(Stripe, shard) + Shard::CELLS_AT).is_multiple_of(64));
 
 /// One process's handle on the table.
 pub struct Zone {
