@@ -14,8 +14,10 @@ use crate::{api, delay, outcomes, ranges, store, variables};
 /// a lock, the request passes.
 #[inline(always)]
 pub fn handle(request: Request<'_>) -> Outcome<'_> {
-    tidegate_engine::prefetch();
     let location = request.location();
+    if location.is_simple {
+        tidegate_engine::prefetch();
+    }
     let outcome = match location.is_simple && request.visit().is_none() {
         true => decide_first(request, &location.before_auth),
         false if location.policies.is_empty() => None,

@@ -3,8 +3,8 @@
 //! In a flood on one key, every worker writes the same three cache lines: the shard's lock, the
 //! key's record and its newest timestamps. Each has to come over from another core, and each
 //! address is known only once the line before has arrived, which takes as long as all else that the
-//! module does. So a process notes the lines of its last request. When the next begins, it asks for
-//! all three at once, and they travel while the key is worked out.
+//! module does. So the shortcut for one policy notes the lines that it wrote. As the next request
+//! begins, the process asks for all three at once, and they travel while the key is worked out.
 
 use std::ptr;
 use std::sync::atomic::AtomicPtr;
@@ -27,8 +27,8 @@ pub(crate) fn expect_again(shard: &Shard, id: CellId) {
     LINES[2].store(ptr::from_ref(stamps).cast_mut().cast(), Relaxed);
 }
 
-/// Starts to fetch what the last request wrote. The earlier in a request, the more time it saves.
-/// It does nothing but on x86-64.
+/// Starts to fetch the lines that were noted last, on x86-64. The earlier in a request, the more
+/// time it saves. It takes them from other cores, so it is for requests that may well be counted.
 #[inline(always)]
 pub fn prefetch() {
     #[cfg(target_arch = "x86_64")]
