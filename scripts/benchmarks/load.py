@@ -1,5 +1,6 @@
 """Requests a second and the 99th percentile of latency under wrk, beside limit_req, Lua and HAProxy."""
 
+import itertools
 import math
 import os
 import random
@@ -28,13 +29,13 @@ class Scenario:
     unit: str
     #: Of load on each server after a start, which has to be enough to visit every key.
     seconds: int
-    #: For the figures of all servers, and for the ratios.
+    #: For the figures of all servers, and for the ratios. Six starts have three servers in every order.
     survey_starts: int
     duel_starts: int
 
 
 SCENARIOS = (
-    Scenario(1, 1_000_000, "s", seconds=1, survey_starts=9, duel_starts=200),
+    Scenario(1, 1_000_000, "s", seconds=1, survey_starts=9, duel_starts=204),
     Scenario(1_000_000, 100, "m", seconds=20, survey_starts=3, duel_starts=6),
 )
 
@@ -87,15 +88,15 @@ def runs_of(names: Sequence[str], scenario: Scenario, starts: int) -> dict[str, 
     A process's luck, such as where its memory lies, lasts as long as it does and is worth as much as the
     limiters differ by. So all are started afresh many times, and in a new order.
     """
+    orders = list(itertools.permutations(names))
+    random.Random(0).shuffle(orders)
     runs: dict[str, list[wrk.Run]] = {name: [] for name in names}
-    for start in range(starts):
+    for order in itertools.islice(itertools.cycle(orders), starts):
         unstarted = servers(scenario.limit, scenario.unit)
-        order = random.Random(start).sample(names, len(names))
         with ExitStack() as stack:
-            running = [stack.enter_context(unstarted[name]) for name in order]
-            results = wrk.take_turns(running, scenario.keys, scenario.seconds)
-        for name, run in zip(order, results, strict=True):
-            runs[name].append(run)
+            running = {name: stack.enter_context(unstarted[name]) for name in order}
+            for name, run in wrk.take_turns(running, scenario.keys, scenario.seconds).items():
+                runs[name].append(run)
     return runs
 
 
@@ -111,33 +112,40 @@ def survey(scenario: Scenario) -> None:
         print(f"{name:18}{rate:12,.0f}{p99:10.3f}{seen:12,}", flush=True)
 
 
-def mean_ratio(name: str, ratios: list[float]) -> float:
-    """Prints the geometric mean with two standard errors, and returns it."""
-    mean = statistics.geometric_mean(ratios)
-    error = 2 * mean * statistics.stdev(map(math.log, ratios)) / math.sqrt(len(ratios))
-    print(f"{name}: {mean:.4f} ± {error:.4f}", flush=True)
-    return mean
+@dataclass(frozen=True)
+class Ratio:
+    """The median over all starts, and the bounds of its 95% confidence interval."""
+
+    low: float
+    median: float
+    high: float
+
+    @classmethod
+    def of(cls, ours: Sequence[float], theirs: Sequence[float]) -> "Ratio":
+        """A mean would follow the few runs in which the machine stalls, which multiplies their p99."""
+        ratios = sorted(a / b for a, b in zip(ours, theirs, strict=True))
+        outside = max(0, math.floor(len(ratios) / 2 - math.sqrt(len(ratios))) - 1)
+        return cls(ratios[outside], statistics.median(ratios), ratios[-1 - outside])
+
+    def __str__(self) -> str:
+        return f"{self.median:.4f} ({self.low:.4f} to {self.high:.4f})"
 
 
 def duel(scenario: Scenario) -> Iterator[str]:
     """Prints how tidegate and the control compare with limit_req, and yields the targets that are missed."""
+    title = f"keys: {scenario.keys:,}"
     runs = runs_of(("tidegate", "limit_req", CONTROL), scenario, scenario.duel_starts)
-
-    def compare(name: str) -> tuple[float, float]:
-        pairs = list(zip(runs[name], runs["limit_req"], strict=True))
-        return (
-            mean_ratio(f"{name} / limit_req, requests a second", [a.rate / b.rate for a, b in pairs]),
-            mean_ratio(f"{name} / limit_req, p99", [a.p99 / b.p99 for a, b in pairs]),
-        )
-
-    rate, p99 = compare("tidegate")
-    compare(CONTROL)
     if any(run.keys < scenario.keys for each in runs.values() for run in each):
-        yield f"keys: {scenario.keys:,}: the machine was too slow to send them all"
-    if rate < 1:
-        yield f"keys: {scenario.keys:,}: tidegate serves fewer requests a second than limit_req"
-    if p99 > 1:
-        yield f"keys: {scenario.keys:,}: tidegate's p99 is above limit_req's"
+        yield f"{title}: the machine was too slow to send them all"
+    for measure, field, better in (("requests a second", "rate", 1), ("p99", "p99", -1)):
+        figures = {name: [getattr(run, field) for run in each] for name, each in runs.items()}
+        ours, control = (Ratio.of(figures[name], figures["limit_req"]) for name in ("tidegate", CONTROL))
+        print(f"{measure} / limit_req's: tidegate {ours}, {CONTROL} {control}", flush=True)
+        lead = better * (ours.median - 1)
+        if lead < 0:
+            yield f"{title}: tidegate is behind limit_req in {measure}"
+        elif lead < max(control.low - 1, 1 - control.high):
+            yield f"{title}: in {measure}, limit_req is further from itself than from tidegate"
 
 
 def main() -> None:

@@ -39,13 +39,15 @@ function request()
 end
 
 function done(summary, latency)
-    local errors, counts = 0, {}
-    for _, count in pairs(summary.errors) do
-        errors = errors + count
+    local errors, counts = {}, {}
+    for kind, count in pairs(summary.errors) do
+        if count > 0 then
+            table.insert(errors, kind .. " " .. count)
+        end
     end
     for index = 1, #latency do
         counts[index] = string.format("[%d,%d]", latency(index))
     end
-    print(string.format('{"requests":%d,"errors":%d,"latencies":[%s]}',
-        summary.requests, errors, table.concat(counts, ",")))
+    print(string.format('{"requests":%d,"errors":"%s","latencies":[%s]}',
+        summary.requests, table.concat(errors, ", "), table.concat(counts, ",")))
 end

@@ -9,7 +9,7 @@ import socket
 import struct
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
@@ -25,6 +25,8 @@ CONNECTIONS_PER_CPU = 16
 TURN = 40
 #: In ms, for every wrk to start and connect.
 LEAD = 150
+#: In seconds, for one to end.
+GRACE = 5
 
 SO_ATTACH_REUSEPORT_CBPF = 51
 
@@ -59,21 +61,34 @@ def place(server: Running) -> None:
         member.setsockopt(socket.SOL_SOCKET, SO_ATTACH_REUSEPORT_CBPF, attachment)
 
 
-def start(port: int, cpu: int, arguments: Sequence[float]) -> subprocess.Popen[str]:
-    """A wrk that runs until it is interrupted, or for ten minutes. Its script takes the arguments."""
+def start(port: int, cpu: int, seconds: int, arguments: Sequence[float]) -> subprocess.Popen[str]:
+    """A wrk that runs until it is interrupted, or for so many seconds. Its script takes the arguments."""
     placed = ["taskset", "-c", str(cpu), "chrt", "--batch", "0"]
-    load = ["wrk", "-t1", f"-c{CONNECTIONS_PER_CPU}", "-d10m", "-s", str(SCRIPT), f"http://127.0.0.1:{port}/"]
-    return subprocess.Popen([*placed, *load, "--", *map(str, arguments)], stdout=subprocess.PIPE, text=True)
+    load = ["wrk", "-t1", f"-c{CONNECTIONS_PER_CPU}", f"-d{seconds}s", "-s", str(SCRIPT)]
+    rest = [f"http://127.0.0.1:{port}/", "--", *map(str, arguments)]
+    return subprocess.Popen([*placed, *load, *rest], stdout=subprocess.PIPE, text=True)
 
 
-def add_up(printed: Sequence[str], keys: int, seconds: int) -> Run:
+def finish(client: subprocess.Popen[str]) -> str:
+    """What an interrupted wrk has printed. One that is still starting ignores the signal."""
+    try:
+        return client.communicate(timeout=GRACE)[0]
+    except subprocess.TimeoutExpired:
+        client.kill()
+        return client.communicate()[0]
+
+
+def add_up(name: str, printed: Sequence[str], keys: int, seconds: int) -> Run:
     """From what each of a server's wrks printed."""
     if not all(text.endswith("}\n") for text in printed):
-        raise BenchError("wrk gave no result")
+        raise BenchError(f"{name}: wrk ended without a result")
     results = [json.loads(text.splitlines()[-1]) for text in printed]
-    requests, errors = (sum(result[name] for result in results) for name in ("requests", "errors"))
-    if errors or not all(result["requests"] for result in results):
-        raise BenchError(f"{errors} of {requests} requests failed or were refused")
+    for result in results:
+        if result["errors"]:
+            raise BenchError(f"{name}: wrk saw errors: {result['errors']}")
+        if not result["requests"]:
+            raise BenchError(f"{name}: a worker answered no request")
+    requests = sum(result["requests"] for result in results)
     latencies = sorted(pair for result in results for pair in result["latencies"])
     ranks = list(accumulate(count for _, count in latencies))
     p99 = next(value for (value, _), rank in zip(latencies, ranks, strict=True) if rank >= 0.99 * ranks[-1])
@@ -82,22 +97,22 @@ def add_up(printed: Sequence[str], keys: int, seconds: int) -> Run:
     return Run(sent, requests / seconds, p99 / 1e3)
 
 
-def take_turns(servers: Sequence[Running], keys: int, seconds: int) -> list[Run]:
+def take_turns(servers: Mapping[str, Running], keys: int, seconds: int) -> dict[str, Run]:
     """Loads each server for so many seconds in all, with requests that cycle through so many keys."""
-    for server in servers:
+    for server in servers.values():
         place(server)
     period = TURN * len(servers)
     first = time.monotonic() * 1e3 + LEAD
     last = first + seconds * 1000 * len(servers)
     clients = []
     try:
-        for order, server in enumerate(servers):
+        for order, server in enumerate(servers.values()):
             for number, cpu in enumerate(CPUS):
                 arguments = (keys, number, len(CPUS), first + order * TURN, last, TURN, period)
-                clients.append(start(server.port, cpu, arguments))
+                clients.append(start(server.port, cpu, seconds * len(servers) + GRACE, arguments))
         time.sleep(last / 1e3 - time.monotonic())
     finally:
         for client in clients:
             client.send_signal(signal.SIGINT)
-        printed = [client.communicate()[0] for client in clients]
-    return [add_up(printed[at : at + len(CPUS)], keys, seconds) for at in range(0, len(printed), len(CPUS))]
+        printed = [finish(client) for client in clients]
+    return {name: add_up(name, [printed.pop(0) for _ in CPUS], keys, seconds) for name in servers}
