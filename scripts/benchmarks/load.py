@@ -7,7 +7,7 @@ import random
 import statistics
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from . import BenchError, command, native, wrk
 from .client import exchange
@@ -27,16 +27,16 @@ class Scenario:
     limit: int
     #: The limit's period, `s` or `m`.
     unit: str
-    #: Of load on each server after a start, which has to be enough to visit every key.
-    seconds: int
     #: For the figures of all servers, and for the ratios. Six starts have three servers in every order.
     survey_starts: int
     duel_starts: int
+    #: Of load on each server after a start.
+    seconds: int = 1
 
 
 SCENARIOS = (
-    Scenario(1, 1_000_000, "s", seconds=1, survey_starts=9, duel_starts=204),
-    Scenario(1_000_000, 100, "m", seconds=20, survey_starts=3, duel_starts=6),
+    Scenario(1, 1_000_000, "s", survey_starts=9, duel_starts=204),
+    Scenario(1_000_000, 100, "m", survey_starts=3, duel_starts=6),
 )
 
 
@@ -100,6 +100,13 @@ def runs_of(names: Sequence[str], scenario: Scenario, starts: int) -> dict[str, 
     return runs
 
 
+def long_enough(scenario: Scenario) -> Scenario:
+    """With time for the slowest server to see every key, though it slows down as its table fills."""
+    trial = runs_of(list(servers(scenario.limit, scenario.unit)), scenario, starts=1)
+    slowest = min(run.rate for [run] in trial.values())
+    return replace(scenario, seconds=math.ceil(1.3 * scenario.keys / slowest))
+
+
 def survey(scenario: Scenario) -> None:
     """Prints the medians of all servers."""
     title = f"keys: {scenario.keys:,}"
@@ -153,7 +160,10 @@ def main() -> None:
     parser = command.parser("--load", __doc__)
     sizes = [scenario.keys for scenario in SCENARIOS]
     parser.add_argument("--keys", type=int, choices=sizes, help="runs only the scenario with so many keys")
+    parser.add_argument("--starts", type=int, help="for the ratios; four times as many halve their intervals")
     arguments = parser.parse_args()
+    if arguments.starts is not None and (arguments.starts < 1 or arguments.starts % 6):
+        parser.error("--starts takes a positive multiple of 6, to have three servers in every order")
     if len(wrk.CPUS) < 2:
         parser.error("it needs a CPU for each of two workers")
 
@@ -161,8 +171,9 @@ def main() -> None:
         check_that_they_limit()
         for scenario in SCENARIOS:
             if arguments.keys in (None, scenario.keys):
-                survey(scenario)
-                yield from duel(scenario)
+                timed = long_enough(scenario)
+                survey(timed)
+                yield from duel(replace(timed, duel_starts=arguments.starts or timed.duel_starts))
 
     command.run(arguments, measure)
 
